@@ -9,6 +9,7 @@ import { enhanceComposer } from "./composer.js";
 import { enhanceConvening } from "./convening.js";
 import { enhanceCopying } from "./copy.js";
 import { find } from "./dom.js";
+import { enhanceMessageBoxes } from "./enter.js";
 import { enhanceFeed } from "./feed.js";
 import { enhanceForms } from "./forms.js";
 import { highlight } from "./highlight.js";
@@ -34,6 +35,7 @@ if (guest === undefined) {
 }
 followPaneTheme();
 enhanceForms();
+enhanceMessageBoxes();
 enhanceCopying();
 runClocks();
 highlight(document);

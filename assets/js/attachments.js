@@ -4,6 +4,17 @@ import { find, showLines, withQuery } from "./dom.js";
 import { post } from "./forms.js";
 
 const LIMIT = 25_000_000;
+const UPLOADING = "Uploading…";
+
+/** @returns {boolean} */
+export function isUploading() {
+  return uploadNotes().length > 0;
+}
+
+/** @returns {Element[]} One for each batch of files that is on its way. */
+function uploadNotes() {
+  return [...document.querySelectorAll("#attached [role=status]")];
+}
 
 /**
  * @param {HTMLFormElement} form
@@ -12,6 +23,18 @@ const LIMIT = 25_000_000;
 export function enhanceAttachments(form, address) {
   const picker = find("[type=file]", HTMLInputElement, form);
 
+  /**
+   * A message that was sent during an upload, and waits for its files.
+   * @type {SubmitEvent | null}
+   */
+  let waiting = null;
+
+  /** @param {SubmitEvent | null} submission */
+  function setWaiting(submission) {
+    waiting = submission;
+    for (const note of uploadNotes()) note.textContent = waiting ? "Uploading, and then sending…" : UPLOADING;
+  }
+
   /** @param {File[]} files */
   async function upload(files) {
     /** @type {string[]} */
@@ -19,12 +42,10 @@ export function enhanceAttachments(form, address) {
     const list = find("#attached", HTMLElement);
     const note = Object.assign(document.createElement("span"), {
       className: "muted",
-      textContent: "Uploading…",
+      textContent: UPLOADING,
       role: "status",
     });
     list.append(note);
-    // A message must not leave without a file that is on its way.
-    form.setAttribute("aria-busy", "true");
     for (const file of files) {
       const { value, problem = [] } =
         file.size > LIMIT
@@ -34,9 +55,24 @@ export function enhanceAttachments(form, address) {
       problems.push(...problem);
     }
     note.remove();
-    if (!list.querySelector("[role=status]")) form.removeAttribute("aria-busy");
     showLines(find(".form-error", HTMLElement, form), problems);
+    // A message must not leave without a file that was meant to go with it.
+    if (problems.length) setWaiting(null);
+    if (waiting && !isUploading()) {
+      const { submitter } = waiting;
+      setWaiting(null);
+      form.requestSubmit(submitter);
+    }
   }
+
+  form.addEventListener("submit", (event) => {
+    if (!isUploading()) return;
+    event.preventDefault();
+    event.stopPropagation();
+    setWaiting(event);
+  });
+  // Whoever goes on typing has not finished the message after all.
+  find("textarea", HTMLTextAreaElement, form).addEventListener("input", () => setWaiting(null));
 
   /**
    * @param {Event} event
@@ -82,6 +118,7 @@ export function attach(form, line) {
   );
   chip.addEventListener("click", async () => {
     chip.remove();
+    find("textarea", HTMLTextAreaElement, form).focus();
     form.dispatchEvent(new Event("change"));
     const { problem } = await post(
       `${form.dataset.room}/attachments/remove`,

@@ -1,8 +1,9 @@
 // The composer: Enter sends, the button says how many agents that will ask, and a draft and its ticks outlive a reload.
 
-import { attach, enhanceAttachments } from "./attachments.js";
+import { attach, enhanceAttachments, isUploading } from "./attachments.js";
 import { enhanceCompletion } from "./completion.js";
 import { find } from "./dom.js";
+import { isSendKey } from "./enter.js";
 import { post } from "./forms.js";
 import { enhanceMessages } from "./messages.js";
 import { randomKey } from "./request-key.js";
@@ -63,9 +64,9 @@ export function enhanceComposer(form) {
 
   box.addEventListener("input", changed);
   box.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (!isSendKey(event)) return;
     event.preventDefault();
-    if (box.value.trim() || attached().length) form.requestSubmit(ask);
+    if (box.value.trim() || attached().length || isUploading()) form.requestSubmit(ask);
   });
   form.addEventListener("change", ({ target }) => {
     if (target !== box) changed();

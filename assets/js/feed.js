@@ -1,6 +1,7 @@
 // The feed: follows new text unless the reader has scrolled away, and fetches earlier messages.
 
 import { find } from "./dom.js";
+import { keepingFocus } from "./focus.js";
 import { highlight } from "./highlight.js";
 
 /** @param {HTMLElement} scroller */
@@ -45,8 +46,6 @@ export function enhanceFeed(scroller) {
   });
   document.addEventListener("sent", ({ target }) => {
     following ||= target instanceof Element && target.matches(".composer, .problem");
-    // A Stop button is about to go, and would take the keyboard's place with it.
-    if (target instanceof Element && target.closest(".card")) scroller.focus({ preventScroll: true });
     keepUp();
   });
   const sizes = new ResizeObserver(keepUp);
@@ -69,6 +68,6 @@ async function showEarlier(scroller, url) {
   const fromEnd = scroller.scrollHeight - scroller.scrollTop;
   highlight(older);
   find(".exchanges", HTMLElement).prepend(...older.children);
-  control.replaceWith(page.getElementById("earlier") ?? "");
+  keepingFocus(() => control.replaceWith(page.getElementById("earlier") ?? ""));
   scroller.scrollTop = scroller.scrollHeight - fromEnd;
 }

@@ -98,7 +98,7 @@ function clearSentText(form, sent) {
  * @param {HTMLFormElement} form
  * @returns {HTMLElement}
  */
-function errorBox(form) {
+export function errorBox(form) {
   const nearest = form.querySelector(".form-error") ?? document.querySelector(".composer .form-error");
   return nearest instanceof HTMLElement ? nearest : find("#page-error", HTMLElement);
 }

@@ -23,6 +23,8 @@ export function morph(current, next) {
   }
   for (const name of new Set([...current.getAttributeNames(), ...next.getAttributeNames()])) {
     if (LOCAL.includes(name)) continue;
+    // A script may have given a part of the page a `tabindex` to hold the focus, which it would lose with it.
+    if (name === "tabindex" && current === document.activeElement) continue;
     const value = next.getAttribute(name);
     if (value === null) current.removeAttribute(name);
     else if (value !== current.getAttribute(name)) current.setAttribute(name, value);

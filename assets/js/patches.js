@@ -1,6 +1,7 @@
 // Applies the fragments that the server streams.
 
 import { find } from "./dom.js";
+import { keepingFocus } from "./focus.js";
 import { highlight } from "./highlight.js";
 import { morph } from "./morph.js";
 
@@ -13,7 +14,7 @@ import { morph } from "./morph.js";
 const held = new Map();
 
 document.addEventListener("selectionchange", () => {
-  for (const next of [...held.values()]) place(next, currentSelection());
+  for (const next of [...held.values()]) keepingFocus(() => place(next, currentSelection()));
 });
 
 /** @param {Patch[]} patches */
@@ -21,13 +22,15 @@ export function applyPatches(patches) {
   document.dispatchEvent(new Event("patching"));
   // Reading the selection lays the page out, so it is read once, before anything has changed.
   const selection = currentSelection();
-  for (const { html, into } of patches) {
-    const template = document.createElement("template");
-    template.innerHTML = html;
-    highlight(template.content);
-    const next = template.content.firstElementChild;
-    if (next) place(next, selection, into);
-  }
+  keepingFocus(() => {
+    for (const { html, into } of patches) {
+      const template = document.createElement("template");
+      template.innerHTML = html;
+      highlight(template.content);
+      const next = template.content.firstElementChild;
+      if (next) place(next, selection, into);
+    }
+  });
   const news = patches.flatMap((patch) => patch.announce ?? []);
   if (news.length) find("#announcer", HTMLElement).replaceChildren(news.join(". "));
   document.dispatchEvent(new Event("patched"));

@@ -133,7 +133,7 @@ for (const [cli, sessions] of [
   });
 }
 
-test("an agent is added from the drawer, and a change of its tier forks the room", async (t) => {
+test("an agent is added from the drawer, and goes on in the same room when its tier or model changes", async (t) => {
   const { w, page } = await withRoom(t);
   const seat = async (tier) => {
     await page.getByRole("button", { name: "Add an agent" }).click();
@@ -147,15 +147,16 @@ test("an agent is added from the drawer, and a change of its tier forks the room
   await cards(page, "claude", "success").waitFor();
   await seat("safe-edit");
   await say(page, "@claude two");
-  await page.getByRole("heading", { name: "plan (fork 1)" }).waitFor();
-  await page.getByText("claude's permission changed from read-only to safe-edit").waitFor();
-  assert.equal(w.mock.requests.length, 1);
-  await screenshot(page, "fork");
-
-  // The message that was waiting is back in the composer.
-  await page.getByRole("button", { name: "Ask 1 agent" }).click();
+  await page.getByText("claude now works at safe-edit, in a fresh session.").waitFor();
   await cards(page, "claude", "success").nth(1).getByText("safe-edit").waitFor();
-  assert.deepEqual(await page.locator(".note .prose").allInnerTexts(), ["@claude one", "@claude two"]);
+  await say(page, "@ada three");
+  await cards(page, "ada", "success").waitFor();
+  w.apiAgent("ada", { model: "larger" });
+  await say(page, "@ada four");
+  await page.getByText("ada's model changed from ada to larger, so it goes on in a fresh session").waitFor();
+  await cards(page, "ada", "success").nth(1).waitFor();
+  await screenshot(page, "changed-agents");
+  assertFields(w.mock.requests.at(-1), { body: { model: "larger" }, prompt: /@claude one[\s\S]*@ada four$/ });
 });
 
 test("a long history loads its end first, and every message has an address", async (t) => {
@@ -245,16 +246,17 @@ test("each tab makes its room in the folder that it shows", async (t) => {
   assertFields(await w.ok("chat", "list"), { rooms: [{ cwd: `${w.project}/src` }, { cwd: w.project }] });
 });
 
-test("Ask again works each time, but asks once while it is under way", async (t) => {
-  const { w, page } = await withRoom(t);
+test("Ask again works each time, and a card that has been asked again stops offering it", async (t) => {
+  const { w, link, page } = await withRoom(t);
   w.mock.script = () => (w.mock.requests.length < 3 ? { status: 500 } : { say: ["At last", gate()] });
   await say(page, "@ada hi");
-  const again = () =>
-    Promise.all([page.waitForResponse(/retry$/), page.getByRole("button", { name: "Ask again" }).first().click()]);
-  await again();
+  const again = page.getByRole("button", { name: "Ask again" });
+  await again.click();
   await cards(page, "ada", "error").nth(1).waitFor();
-  await again();
+  await again.click();
   await cards(page, "ada", "running").getByText("At last").waitFor();
-  await again();
+  assert.equal(await again.count(), 0);
+  // A tab that has not caught up may still send it.
+  await fetch(`${link}/retry`, { method: "POST", body: new URLSearchParams({ message: "2" }) });
   assertFields(await w.ok("status"), { live_turns: 1, queued_turns: 0 });
 });

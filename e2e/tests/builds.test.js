@@ -150,7 +150,7 @@ test("settings that are not trusted say how to trust them", async (t) => {
   const w = await buildWorld(t);
   delete w.env.CONVENE_TRUST_PROJECT;
   const form = await (await fetch(`${await w.link()}/build`)).text();
-  assert.match(form, /is not trusted yet.*convene trust.*Open the project's settings/s);
+  assert.match(form, /is not trusted yet.*trust it there.*Open the project's settings/s);
   assert.doesNotMatch(form, /test -f README/);
 });
 

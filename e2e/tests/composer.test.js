@@ -32,7 +32,7 @@ function hand(box, type, name, text) {
 }
 
 test("agents, files and commands are completed, and a command runs", async (t) => {
-  const { w, page, box } = await withRoom(t);
+  const { w, link, page, box } = await withRoom(t);
   w.write("src/billing.rs", "");
   w.write("ignored/bill.txt", "");
   w.write(".gitignore", "ignored\n");
@@ -55,11 +55,21 @@ test("agents, files and commands are completed, and a command runs", async (t) =
   await page.getByRole("button", { name: "Run /round-robin · 2 turns" }).waitFor();
   await say(page, "/post Only context.");
   await page.locator(".note").getByText("Only context.").waitFor();
+  assert.equal(await page.getByText("Nobody was asked").filter({ visible: true }).count(), 1);
   await say(page, "/rename Billing, again");
   await page.getByRole("heading", { name: "Billing, again" }).waitFor();
   assert.equal(w.mock.requests.length, 1);
   await say(page, "/etc/hosts is a path, @ash");
   await cards(page, "ash", "success").waitFor();
+  await say(page, "@README.md is for @ash.\nAttached file: see above");
+  await cards(page, "ash", "success").nth(1).waitFor();
+  await page.locator(".bubble .prose").getByText("Attached file: see above").waitFor();
+  const completions = await (await fetch(`${link}/completions?name=@c`)).json();
+  assert.deepEqual(
+    completions.map(({ insert }) => insert).filter((insert) => insert.startsWith("@")),
+    ["@cedar"],
+    "an agent whose CLI is not installed is not offered",
+  );
   await say(page, "/council now");
   await page.getByText("takes no text").waitFor();
   assert.equal(await box.inputValue(), "/council now");
@@ -121,19 +131,20 @@ for (const cli of ["claude", "codex", "gemini", "opencode", "kimi"]) {
 
 test("a message is replied to, copied, asked again and forked from", async (t) => {
   const { w, page, box } = await withRoom(t);
-  w.mock.script = () => `Answer **${w.mock.requests.length}**, @cedar.`;
+  w.mock.script = () => `Answer **${w.mock.requests.length}**, @cedar.\n\nMore.`;
   await say(page, "@ash One?");
   const first = cards(page, "ash", "success").first();
   await press(first, "Copy");
   await first.getByText("Copied").waitFor();
-  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), "Answer **1**, @cedar.");
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), "Answer **1**, @cedar.\n\nMore.");
   await press(first, "Retry");
   await cards(page, "ash", "success").nth(1).waitFor();
   await press(first, "Reply");
-  await until(async () => (await box.inputValue()) === "> Answer **1**, @cedar.\n\n@ash ", "the quotation");
+  await until(async () => (await box.inputValue()) === "> Answer 1, @cedar.\n> More.\n\n@ash ", "the quotation");
   await box.pressSequentially("Two?");
   await box.press("Enter");
   await cards(page, "ash", "success").nth(2).waitFor();
+  assert.equal(await page.locator(".bubble blockquote").innerText(), "Answer 1, @cedar.\nMore.");
   await press(first, "Fork from here");
   await page.getByRole("heading", { name: /fork 1/ }).waitFor();
   await say(page, "@birch Three?");

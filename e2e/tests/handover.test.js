@@ -29,7 +29,7 @@ test("a hand-over to an agent that is answering the question, or has answered it
   await screenshot(page, "handover-offered");
   await press(cards(page, "a"), "Hand over to codex");
   await page.getByText("It is already answering, so nobody was asked").waitFor();
-  await cards(page, "a").getByRole("button", { name: "Hand over" }).waitFor({ state: "detached" });
+  await cards(page, "a").getByRole("button").first().waitFor({ state: "detached" });
 
   slow.open();
   await cards(page, "codex", "success").waitFor();

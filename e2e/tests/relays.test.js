@@ -151,8 +151,8 @@ test("after a hand-over the new vendor has the history; a participant is re-mode
   await page.getByLabel("Change b").click();
   await page.getByLabel("Model of b").fill("larger");
   await screenshot(page, "participants");
-  await press(page.locator("#seat-b"), "Set model");
-  await page.getByText("b now uses larger").waitFor();
+  await press(page.locator("#seat-b"), "Apply");
+  await page.getByText("b now uses larger, in a fresh session.").waitFor();
   assertFields((await w.say("@b Sure?")).json, { status: "success" });
   assertFields(w.mock.requests.at(-1), { body: { model: "larger" }, prompt: /Add an outbox/ });
   await press(page.locator("#seat-b"), "Remove");

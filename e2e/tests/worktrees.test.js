@@ -165,11 +165,13 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
   await page.setViewportSize({ width: 400, height: 900 });
   await screenshot(page, "job-diff-400");
   git(w, "checkout", "src/place.rs");
+  await page.getByText("Discard", { exact: true }).click();
+  await page.getByText("These changes have not been applied to your checkout.").waitFor();
   await page.getByRole("button", { name: "Apply" }).click();
   await page.locator("#changes .badge").getByText("applied").waitFor();
   assert.equal(w.read("src/place.rs"), fixed);
 
-  await page.getByText("Discard", { exact: true }).click();
+  assert.equal(await page.locator("#unapplied").count(), 0);
   await page.getByRole("button", { name: "Remove the worktree" }).click();
   await page.locator("#changes .badge").getByText("discarded").waitFor();
   assert.equal(w.has(handle.worktree.path), false);

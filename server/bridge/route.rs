@@ -62,6 +62,23 @@ impl Bridge {
         Ok(route)
     }
 
+    /// Routes mail from the atlas. A session may leave mail for a name that nobody has had yet, but a person who types
+    /// such a name has mistyped it, and the mail would never be read.
+    pub(super) async fn route_from_owner(&self, owner: &Member, to: &str) -> Result<Route> {
+        let route = self.route_from_session(owner, to).await?;
+        if !is_session_name(to) {
+            return Ok(route);
+        }
+        let (peers, subagents) = self.store.read(|db| Ok((db.peers_seen_since(0)?, db.active_subagents()?))).await?;
+        let mut known: Vec<String> = peers.into_iter().map(|peer| peer.name).collect();
+        known.extend(subagents.into_iter().map(|subagent| subagent.name));
+        if route.recipients.iter().all(|name| known.contains(name)) {
+            return Ok(route);
+        }
+        Err(Error::new(ErrorKind::NotFound, format!("No session or job is called `{to}`, so nothing was sent."))
+            .suggest(to, known.iter().map(String::as_str)))
+    }
+
     /// The names of the `online` sessions, of those that were seen lately, and of those on connected machines.
     async fn every_session(&self, online: Vec<OnlineSession>) -> Result<Vec<String>> {
         let seen_lately = self.store.read(|db| db.peers_seen_since(now_ms() - CLAIM_MS)).await?;

@@ -102,7 +102,7 @@ impl Bridge {
         let route = match self.store.read(move |db| db.find_subagent(&name)).await? {
             Some(subagent) if subagent.is_active() => Ok(Route::to(subagent.name)),
             Some(_) => Err(Error::conflict("That job has ended. Continue it from its own page.")),
-            None => self.route_from_session(&owner, &to).await,
+            None => self.route_from_owner(&owner, &to).await,
         };
         let args = SendArgs { to, message, reply_to, ..SendArgs::default() };
         Ok(self.store_mail(&owner, args, route).await?.mail)

@@ -29,16 +29,21 @@ impl Search {
         if query.trim().is_empty() {
             return Err(Error::invalid("There is nothing to search for."));
         }
-        let request = SearchHistory { query: format!("{query} "), limit: self.limit };
-        let hits = starter::server(home).await?.call(&request).await?;
+        let request = SearchHistory { query: format!("{query} "), limit: self.limit + 1 };
+        let mut hits = starter::server(home).await?.call(&request).await?;
+        let has_more = hits.len() > self.limit as usize;
+        hits.truncate(self.limit as usize);
         let entry = |hit: &Hit| format!("{} · {}\n  {}\n  {}\n", hit.title, hit.author, hit.excerpt.concat(), hit.url);
-        output.show(&serde_json::json!({"query": query, "results": hits}), || {
+        output.show(&serde_json::json!({"query": query, "results": hits, "has_more": has_more}), || {
             if hits.is_empty() {
                 "Nothing was found.".into()
             } else {
                 hits.iter().map(entry).collect::<Vec<_>>().join("\n")
             }
         });
+        if has_more {
+            output.note(&format!("There are more results than these {}. Add a word, or raise --limit.", self.limit));
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -2,9 +2,9 @@
 
 use super::{
     CouncilWorkflow, TEXT_LIMIT, agents,
-    model::{Council, Stage, StepInputs, Timeouts},
+    model::{Council, CouncilStep, Stage, StepInputs, Timeouts},
     moves::{Move, release},
-    progress::CouncilProgress,
+    progress::{self, CouncilProgress},
     request::{self, Files},
 };
 use crate::{
@@ -20,6 +20,8 @@ use std::collections::BTreeSet;
 pub enum CouncilCommand {
     Steer(Steering),
     Ask(FollowUp),
+    /// Repeats the failed answer to a follow-up that has this step number.
+    AskAgain(i64),
 }
 
 /// A move, with what a command can change along with it.
@@ -140,6 +142,29 @@ fn check_remaining_agents(council: &mut Council, agents: &SealedJobs) -> Result<
         council.data.note_agent(snapshot);
     }
     Ok(())
+}
+
+/// Asks one agent a follow-up again. Its failed answer stops counting, so a repeat of the command asks nobody.
+pub(super) fn ask_again(
+    council: &mut Council,
+    number: i64,
+    env: &Env,
+    home: &Home,
+) -> Result<Applied<CouncilWorkflow>> {
+    let is_failed_follow_up =
+        |step: &&CouncilStep| step.stage().follow_up().is_some() && progress::fault(step).is_some();
+    let Some(step) = council.steps.iter().find(|step| step.number == number).filter(is_failed_follow_up) else {
+        return Err(Error::conflict(format!("Turn {number} is no failed answer to a follow-up.")));
+    };
+    if council.is_released(step) {
+        return Ok(Applied::Unchanged);
+    }
+    if !council.state.has_ended() {
+        return Err(Error::conflict("A follow-up can be asked once the council has ended."));
+    }
+    let key = council.next_key(step.agent(), step.inputs().clone());
+    council.data.released.insert(number);
+    Ok(Applied::Extended(agents::open(&council.config, env, home)?, vec![key]))
 }
 
 impl FollowUp {

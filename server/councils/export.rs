@@ -2,7 +2,7 @@
 
 use super::{
     envelope::{self, stage_name},
-    model::{Council, CouncilStep},
+    model::Council,
     progress::CouncilProgress,
     ranking::Ranking,
 };
@@ -53,7 +53,7 @@ fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {
     }
     for step in council.steps.iter().filter(|step| step.turn().ending.is_some()) {
         let stage = stage_name(council, step).replace('/', "_");
-        let name = if is_current(&progress, step) {
+        let name = if progress.counts(step) {
             format!("g{generation}-{stage}.json")
         } else {
             format!("superseded/g{}/{stage}-{}.json", step.key.generation, step.number)
@@ -61,10 +61,6 @@ fn run_folder(council: &Council, url: &str) -> Vec<(PathBuf, String)> {
         files.push((name, json!(Envelope::of(step.turn())).to_string()));
     }
     files.into_iter().map(|(name, text)| (name.into(), text)).collect()
-}
-
-fn is_current(progress: &CouncilProgress, step: &CouncilStep) -> bool {
-    progress.slot_of(step).is_some() || step.stage().follow_up().is_some()
 }
 
 fn journal(progress: &CouncilProgress) -> String {
@@ -75,7 +71,7 @@ fn journal(progress: &CouncilProgress) -> String {
         let turn = step.turn();
         let stage = stage_name(council, step);
         if step.key.generation < generation {
-            let event = if is_current(progress, step) { "carried_forward" } else { "superseded" };
+            let event = if progress.counts(step) { "carried_forward" } else { "superseded" };
             events.push((
                 council.data.began_ms,
                 event,

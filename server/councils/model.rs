@@ -269,8 +269,9 @@ impl Council {
         inputs.given.iter().filter_map(|id| self.steps.iter().find(|step| step.turn().id == *id))
     }
 
+    /// The answers to a follow-up, without those that failed and were asked again.
     pub fn answers_to(&self, follow_up: usize) -> impl Iterator<Item = &CouncilStep> {
-        self.steps.iter().filter(move |step| step.stage() == Stage::FollowUp(follow_up))
+        self.steps.iter().filter(move |step| step.stage() == Stage::FollowUp(follow_up) && !self.is_released(step))
     }
 
     /// A digest of the state of the council and its turns, by which a form tells that it is out of date.

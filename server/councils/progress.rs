@@ -154,6 +154,11 @@ impl<'a> CouncilProgress<'a> {
         self.slots().find(|slot| slot.step.is_some_and(|it| it.number == step.number))
     }
 
+    /// Whether a turn still counts, in its stage or as the answer to a follow-up.
+    pub fn counts(&self, step: &CouncilStep) -> bool {
+        if step.stage().follow_up().is_some() { !self.council.is_released(step) } else { self.slot_of(step).is_some() }
+    }
+
     /// How a member did in the last round that it reached.
     pub fn last_slot(&self, member: &str) -> Option<&Slot<'a>> {
         self.reviews.slot(member).or(self.positions.slot(member))

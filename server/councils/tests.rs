@@ -229,3 +229,26 @@ fn a_follow_up_waits_for_the_end_is_asked_once_and_leaves_the_council_finished()
     });
     assert_eq!(launch_counts(&world), [1, 2, 1]);
 }
+
+#[test]
+fn a_failed_follow_up_is_asked_again_once_and_its_new_answer_takes_its_place() {
+    let world = World::with_three_agents();
+    world.script("bob", [say("A queue."), Reply::new().fail(ErrorKind::ProviderError), say("An outbox.")]);
+    world.run(async |server| {
+        let council = hold(&world, server, |_| {}).await;
+        let failed = ask(&world, server, &council).await.unwrap().run.steps.last().unwrap().number;
+        server.quiesce().await;
+        let again = async |number| {
+            let command = CouncilCommand::AskAgain(number);
+            server.runs.command::<CouncilWorkflow>(&council.id, command, world.owner()).await
+        };
+        assert!(again(failed).await.unwrap().took_effect);
+        assert!(!again(failed).await.unwrap().took_effect);
+        server.quiesce().await;
+        assert_eq!(again(failed + 1).await.err().unwrap().kind, ErrorKind::Conflict);
+        let council = server.at_rest(&council).await;
+        assert_eq!(council.answers_to(0).map(|step| step.text()).collect::<Vec<_>>(), ["An outbox."]);
+        assert_eq!(council.data.follow_ups.len(), 1);
+    });
+    assert_eq!(launch_counts(&world), [1, 3, 1]);
+}

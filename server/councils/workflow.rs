@@ -1,7 +1,7 @@
 //! Tells the run engine how a council goes. The rules themselves are in [`super::progress`].
 
 use super::{
-    CouncilCommand, agents, export, markdown,
+    CouncilCommand, agents, commands, export, markdown,
     model::{Council, CouncilConfig, CouncilData, Stage, StepKey},
     progress::{CouncilProgress, Due},
     prompt, request,
@@ -65,6 +65,7 @@ impl Workflow for CouncilWorkflow {
         match command {
             CouncilCommand::Steer(steering) => steering.apply(council, runs, &caller.env).await,
             CouncilCommand::Ask(follow_up) => follow_up.apply(council, &caller.env, runs.home()),
+            CouncilCommand::AskAgain(number) => commands::ask_again(council, number, &caller.env, runs.home()),
         }
     }
 

@@ -40,7 +40,7 @@ pub async fn discuss_finding(
     let cwd = &review.config.selection.cwd;
     let opening = Opening {
         name: Some(format!("{}-{}", review.id, finding.id)),
-        title: Some(finding.lead().title.clone()),
+        title: Some(text::title(&finding.lead().title)),
         cwd: if cwd.is_dir() { cwd.clone() } else { project.root },
         initiator_host: Some("browser".into()),
         participants: notes.iter().filter_map(|note| note.from.clone()).collect(),

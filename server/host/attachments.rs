@@ -146,15 +146,30 @@ fn paths_in(message: &str) -> impl Iterator<Item = &Path> {
     message.lines().filter_map(|line| line.strip_prefix(MARK)).map(Path::new)
 }
 
+/// The file's name, if a line names an attachment. A line that a person typed may begin with the same words, so the path
+/// must have the shape of an upload's. The file need not exist, since the state folder may have moved.
+pub fn name_in(line: &str) -> Option<&str> {
+    let parts: Vec<&str> = line.strip_prefix(MARK)?.rsplitn(5, '/').collect();
+    let [name, upload, _project, FOLDER, _state_folder] = parts[..] else { return None };
+    let (_room, key) = upload.rsplit_once('-')?;
+    let is_upload = key.len() == 16 && key.chars().all(|c| c.is_ascii_hexdigit());
+    if is_upload { Some(name) } else { None }
+}
+
+/// Whether an attachment is an image or a PDF, as opposed to text.
+pub fn is_media(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| ["png", "jpg", "gif", "webp", "pdf"].iter().any(|it| extension == *it))
+}
+
 /// Leaves only the file's name in each line that names an attachment, for a reader who should not learn this machine's
 /// paths.
 pub fn without_paths(text: &str) -> String {
     let mut shown = String::new();
     for line in text.split_inclusive('\n') {
-        if let Some((start, path)) = line.split_once(MARK)
-            && let Some((_, name)) = path.rsplit_once('/')
+        if let Some(start) = line.find(MARK)
+            && let Some(name) = name_in(&line[start..])
         {
-            shown.extend([start, MARK, name]);
+            shown.extend([&line[..start], MARK, name]);
         } else {
             shown.push_str(line);
         }
@@ -186,6 +201,19 @@ fn extension_of(bytes: &[u8]) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_typed_line_is_no_attachment() {
+        let folder = tempfile::tempdir().unwrap();
+        let line =
+            Uploads::of(&Home::at(folder.path()), &ProjectId::example("a")).store("room", "a.txt", b"a").unwrap();
+        assert_eq!(name_in(&line), Some("a.txt"));
+        assert_eq!(without_paths(&format!("> {line}\nb")), "> Attached file: a.txt\nb");
+        for typed in ["Attached file: see below", "Attached file: /srv/attachments/2024/my-notes/plan.md"] {
+            assert_eq!(name_in(typed), None);
+            assert_eq!(without_paths(typed), typed);
+        }
+    }
 
     #[test]
     fn only_what_was_attached_here_is_read() {

@@ -123,8 +123,8 @@ async fn of_review(typed: &str, ids: &[String], cwd: &Path, runs: &Runs, env: &E
     }
     let title = match &chosen[..] {
         [] => return Err(Error::invalid(format!("{} has no finding to fix.", review.id))),
-        [only] => format!("Fix: {}", text::title(&only.lead().title)),
-        [first, ..] => format!("Fix {} findings: {}, and more", chosen.len(), text::title(&first.lead().title)),
+        [only] => format!("Fix: {}", text::first_line(&only.lead().title)),
+        [first, ..] => format!("Fix {} findings: {}, and more", chosen.len(), text::first_line(&first.lead().title)),
     };
     let lead = "A review of this code reports the following. Fix each that is real, and say why if one is not.";
     let mut parts = vec![title, lead.to_owned()];

@@ -11,7 +11,7 @@ pub fn from_task(task: &str) -> String {
     let task = task.trim();
     let subject = subject(task);
     let (first_line, rest) = task.split_once('\n').unwrap_or((task, ""));
-    let is_whole_line = text::title(first_line).trim_end_matches('.') == subject;
+    let is_whole_line = text::first_line(first_line).trim_end_matches('.') == subject;
     let body = if is_whole_line { rest.trim() } else { task };
     format!("{subject}\n\n{}", text::head(body, BODY_LIMIT)).trim_end().to_owned()
 }
@@ -23,7 +23,7 @@ pub fn revision(task: &str) -> String {
 
 /// The task's first line. If that is too long, its first sentence, or else as many words as fit.
 pub fn subject(task: &str) -> String {
-    let line = text::title(task);
+    let line = text::first_line(task);
     let line = line.trim_end_matches('.');
     if line.is_empty() {
         return "Untitled".to_owned();

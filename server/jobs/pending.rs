@@ -87,10 +87,9 @@ impl PendingJob {
         }
         let receipt = Receipt { git_head: snapshot.head(), ..receipt.clone() };
         let first_turn = jobs.enqueue_turn(&resolved.agent, receipt, origin)?;
-        let first_line = || text::head(dispatch.prompt.trim().lines().next().unwrap_or_default(), 120);
         let job = Job {
             id: first_turn.turn.id.clone(),
-            title: origin.title.clone().unwrap_or_else(first_line),
+            title: origin.title.clone().unwrap_or_else(|| text::title(&dispatch.prompt)),
             spec: dispatch.spec.clone(),
             source: origin.source.clone(),
             step: origin.step.clone(),

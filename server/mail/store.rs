@@ -90,8 +90,9 @@ impl Db<'_> {
         self.all(sql, params![conversation, limit], read)
     }
 
-    pub fn latest_mail(&self, limit: u32) -> Result<Vec<Mail>> {
-        self.all("SELECT * FROM mail ORDER BY seq DESC LIMIT ?", [limit], read)
+    /// The last `limit` messages before the one whose `seq` is `before`, newest first.
+    pub fn mail_before(&self, before: i64, limit: u32) -> Result<Vec<Mail>> {
+        self.all("SELECT * FROM mail WHERE seq < ? ORDER BY seq DESC LIMIT ?", params![before, limit], read)
     }
 
     pub fn waits(&self, peer: &str) -> Result<Vec<Wait>> {

@@ -14,7 +14,7 @@ const SECRET_NOUNS: [&str; 6] = ["key", "passphrase", "password", "pin", "secret
 
 /// The first words of the task's first line, as in `retry-failed-webhooks`.
 pub fn of_task(task: &str, env: &Env) -> String {
-    let line = text::title(&Secrets::of(env).redact(&text::head(task.trim_start(), 2000)));
+    let line = text::first_line(&Secrets::of(env).redact(&text::head(task.trim_start(), 2000)));
     let mut words: Vec<String> = Vec::new();
     for token in line.split_whitespace() {
         // What follows may be the secret itself, as in "set the password to swordfish".

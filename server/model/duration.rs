@@ -5,8 +5,9 @@ use std::time::Duration;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 pub const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+const DAY_MS: f64 = 8.64e7;
 
-/// Reads the time limit of work that is paid for: `900s`, `10m`, `1.5h` or `600000ms`.
+/// Reads the time limit of work that is paid for: `900s`, `30 min`, `1.5h`, `1h 30m` or `600000ms`.
 ///
 /// A bare number is milliseconds, as in Summon. One under 30,000 was most likely meant as seconds, and would end a turn
 /// just after paying for it, so it is refused.
@@ -22,47 +23,64 @@ pub fn parse_unpaid(text: &str) -> Result<Duration> {
 /// Reads an age or a lifetime, such as `8h` or `90d`, as milliseconds. It needs a unit, and its caller sets the range.
 pub fn parse_lifetime_ms(text: &str) -> Result<i64, &'static str> {
     match Typed::read(text) {
-        Some(Typed { number, unit_ms: Some(unit_ms) }) if (0.0..=f64::from(u32::MAX)).contains(&number) => {
-            Ok((number * unit_ms) as i64)
-        }
+        Some(Typed { ms, has_unit: true }) if (0.0..=f64::from(u32::MAX) * DAY_MS).contains(&ms) => Ok(ms as i64),
         _ => Err("give a number and s, m, h or d"),
     }
 }
 
 /// A duration as it was typed, before any check of its size.
 struct Typed {
-    number: f64,
-    /// The length of its unit, if it has one.
-    unit_ms: Option<f64>,
+    /// A bare number counts as milliseconds.
+    ms: f64,
+    has_unit: bool,
 }
 
 impl Typed {
+    /// Reads a bare number, or any series of numbers that each have a unit.
     fn read(text: &str) -> Option<Self> {
         let lower = text.trim().to_lowercase();
-        let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-        let unit_ms = match unit {
-            "" => None,
-            "ms" => Some(1.0),
-            "s" => Some(1e3),
-            "m" => Some(6e4),
-            "h" => Some(3.6e6),
-            "d" => Some(8.64e7),
-            _ => return None,
-        };
-        Some(Self { number: number.trim().parse().ok()?, unit_ms })
+        if !lower.contains(char::is_alphabetic) {
+            return Some(Self { ms: lower.parse().ok()?, has_unit: false });
+        }
+        let mut ms = 0.0;
+        let mut rest = lower.as_str();
+        loop {
+            let (number, after) = rest.split_at(rest.find(char::is_alphabetic)?);
+            let (unit, after) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
+            ms += number.trim().parse::<f64>().ok()? * unit_ms(unit)?;
+            rest = after.trim_start();
+            if rest.is_empty() {
+                return Some(Self { ms, has_unit: true });
+            }
+            // A later part with a sign would be subtracted, which nobody means.
+            if !rest.starts_with(|c: char| c.is_ascii_digit()) {
+                return None;
+            }
+        }
+    }
+}
+
+fn unit_ms(unit: &str) -> Option<f64> {
+    match unit {
+        "ms" | "msec" | "millisecond" | "milliseconds" => Some(1.0),
+        "s" | "sec" | "secs" | "second" | "seconds" => Some(1e3),
+        "m" | "min" | "mins" | "minute" | "minutes" => Some(6e4),
+        "h" | "hr" | "hrs" | "hour" | "hours" => Some(3.6e6),
+        "d" | "day" | "days" => Some(DAY_MS),
+        _ => None,
     }
 }
 
 fn parse_unless_ambiguous(text: &str, least_bare_number: f64) -> Result<Duration> {
     let refuse = |why: &str| Error::invalid(format!("The duration `{text}` {why}."));
-    let Some(Typed { number, unit_ms }) = Typed::read(text) else {
+    let Some(Typed { ms, has_unit }) = Typed::read(text) else {
         return Err(refuse("is not a number and a unit").hint("Use ms, s, m, h or d, as in `900s` or `10m`."));
     };
-    match number * unit_ms.unwrap_or(1.0) {
+    match ms {
         ms if ms < 1.0 => Err(refuse("must be above zero")),
-        ms if ms < least_bare_number && unit_ms.is_none() => {
-            Err(refuse(&format!("has no unit, and could mean {number} seconds or {number} milliseconds"))
-                .hint(format!("Write `{number}s` or `{number}ms`.")))
+        ms if ms < least_bare_number && !has_unit => {
+            Err(refuse(&format!("has no unit, and could mean {ms} seconds or {ms} milliseconds"))
+                .hint(format!("Write `{ms}s` or `{ms}ms`.")))
         }
         ms if ms > LONGEST.as_millis() as f64 => Err(refuse("is over the limit of seven days")),
         ms => Ok(Duration::from_millis(ms as u64)),
@@ -116,6 +134,10 @@ mod tests {
             ("1d", 86_400_000),
             ("300ms", 300),
             ("30000", 30_000),
+            ("30 min", 1_800_000),
+            ("2 Hours", 7_200_000),
+            ("1h30m", 5_400_000),
+            ("1 minute 5 seconds", 65_000),
         ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(ms)), "{text}");
         }
@@ -127,6 +149,9 @@ mod tests {
             [("300", "no unit"), ("0s", "above zero"), ("-1m", "above zero"), ("nan", "a unit"), ("999h", "seven")];
         for (text, cause) in cases {
             assert!(parse(text).unwrap_err().message.contains(cause), "{text}");
+        }
+        for text in ["", "1h 30", "1h -30m", "3 months", "1:30"] {
+            assert!(parse(text).unwrap_err().message.contains("a number and a unit"), "{text}");
         }
     }
 

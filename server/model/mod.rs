@@ -23,6 +23,7 @@ pub mod json;
 pub mod lane;
 #[cfg(test)]
 pub mod mangle;
+mod markup;
 pub mod mcp_host;
 pub mod network;
 pub mod path;

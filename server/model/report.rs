@@ -76,6 +76,11 @@ impl Report {
             _ => None,
         }
     }
+
+    /// The verdict in the agent's own word, so that a list says the same as the report that it leads to.
+    pub fn verdict_word(&self) -> Option<String> {
+        self.verdict().and(self.get("verdict")).map(first_word)
+    }
 }
 
 /// The text of an answer before its report block.
@@ -199,6 +204,8 @@ mod tests {
             ["deny: no", "Concerns,", "CLEAN", "maybe"].map(verdict),
             [Some(Verdict::Block), Some(Verdict::Conditional), Some(Verdict::Pass), None]
         );
+        let word = |text| Report::parse(&format!("STATUS: DONE\nVERDICT: {text}")).unwrap().verdict_word();
+        assert_eq!(["CONCERNS: two", "maybe"].map(word), [Some("CONCERNS".into()), None]);
     }
 
     crate::model::mangle::survives!(

@@ -1,7 +1,7 @@
 //! Text from outside: decoding it, cleaning it, shortening it, and matching it against known names.
 
 pub use super::spelling::{closest, squash};
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, markup::without_markdown};
 
 /// Decodes a file as editors save them: UTF-8, or UTF-16 with a byte order mark. The error names the cause.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
@@ -75,8 +75,14 @@ pub fn check_text(what: &str, text: &str, limit: usize) -> Result<(), Error> {
 }
 
 /// The first line that says something, without its Markdown heading mark.
-pub fn title(text: &str) -> String {
+pub fn first_line(text: &str) -> String {
     text.lines().find_map(|line| label(Some(line.trim_start_matches(['#', ' '])), 120)).unwrap_or("Untitled".into())
+}
+
+/// The first line that says something, as plain text.
+pub fn title(text: &str) -> String {
+    let plain = |line: &str| label(Some(&without_markdown(&head(line, 1000))), 120);
+    text.lines().find_map(plain).unwrap_or("Untitled".into())
 }
 
 /// Lower-case ASCII words joined by hyphens, if there are any.
@@ -180,6 +186,12 @@ mod tests {
     #[test]
     fn elides_only_long_runs() {
         assert_eq!(elide_encoded("é \"QUJD+w==\", short", 6), "é \"[8 bytes left out]\", short");
+    }
+
+    #[test]
+    fn a_title_is_the_first_line_with_words() {
+        assert_eq!(title("\n---\n```rust\n## Why **now**?\nMore"), "Why now?");
+        assert_eq!(title("```"), "Untitled");
     }
 
     #[test]

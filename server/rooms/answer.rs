@@ -10,7 +10,7 @@ use super::{
     store::messages::Draft,
 };
 use crate::{
-    host::attachments::Attachments,
+    host::attachments::{self, Attachments},
     model::{
         Error, ErrorKind, Result, duration,
         id::{self, RoomId},
@@ -179,6 +179,11 @@ fn build_prompt(
     }
     if !has_tools && !unread.is_empty() {
         warnings.push(format!("It has no tools, so it cannot see {}.", text::count(unread.len(), "attachment")));
+    }
+    for file in unread.iter().filter(|file| has_tools && !attachments::is_media(file)) {
+        let name = file.file_name().unwrap_or_default().display();
+        warnings
+            .push(format!("`{name}` did not fit in the prompt, so it was given only the path, to read for itself."));
     }
     let input = TurnInput { prompt: files + &prompt, resume: session.map(|session| session.id), warnings };
     Ok((input, Seen { upto: db.room_cursor(room)?, except }))

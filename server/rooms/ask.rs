@@ -1,17 +1,19 @@
 //! Asks agents a question: decides who is asked, refuses or forks before anything is spent, and queues their turns.
 
 use super::{
-    Caller, Format, Rooms,
+    Caller, Format, OnDrift, Rooms,
     answer::PendingAnswer,
-    check_text, drift, fork, mentions,
+    check_text, drift, fork,
+    mentions::{self, Names},
     model::{Body, Message, Participant, Room},
     participant, prompt,
-    round::{Round, outcome_of},
+    round::{Round, outcome_of, session_in_use},
+    store::messages::Draft,
 };
 use crate::{
     model::{Env, Error, ErrorKind, Result, Tier, duration, id::TurnId, identity::Identity, text, turn::Turn},
     roster::{Search, bundled},
-    runtime::{Agent, QueuedTurn, ResolvedAgent},
+    runtime::{Agent, AgentCatalog, QueuedTurn, ResolvedAgent},
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -34,6 +36,7 @@ pub struct Question {
     pub search: Search,
     /// Sending the same id again returns the first result, and asks nobody twice.
     pub message_id: Option<String>,
+    pub on_drift: OnDrift,
 }
 
 pub enum Asked {
@@ -91,6 +94,7 @@ impl Rooms {
             relays,
             later,
             is_debate,
+            on_drift: question.on_drift,
             ..Round::new(room, caller)
         };
         self.run_asked(round, caller).await
@@ -101,8 +105,15 @@ impl Rooms {
         let id = room.id.clone();
         let present = self.store.read(move |db| db.participants(&id)).await?;
         let present: Vec<String> = present.into_iter().map(|participant| participant.agent).collect();
-        let others: Vec<String> = self.roster(room, env)?.names().into_iter().collect();
-        mentions::resolve(text, &present, &others)
+        let roster = self.roster(room, env)?;
+        let others: Vec<String> = roster.names().into_iter().collect();
+        let names = Names {
+            participants: &present,
+            others: &others,
+            can_join: &|agent| can_join(&roster, agent, env),
+            is_path: &|name| room.cwd.join(name).exists(),
+        };
+        mentions::resolve(text, &names)
     }
 
     /// Repeats the question that answer `number` was for. With `fresh_session`, the agent starts a new vendor session,
@@ -112,14 +123,15 @@ impl Rooms {
         room: Room,
         number: i64,
         fresh_session: bool,
+        on_drift: OnDrift,
         caller: &Caller,
     ) -> Result<Asked> {
         let (round, turn) = self.round_on_same_question(room, number, caller).await?;
         let agent = turn.receipt.agent;
         let how = if fresh_session { " in a fresh session" } else { "" };
-        let question = text::head(round.text.trim().lines().next().unwrap_or_default(), 80);
+        let question = text::head(&text::title(&round.text), 80);
         let lead = Some(format!("Asked {agent} again{how}: “{question}”"));
-        self.run_asked(Round { agents: vec![agent], lead, fresh_session, ..round }, caller).await
+        self.run_asked(Round { agents: vec![agent], lead, fresh_session, on_drift, ..round }, caller).await
     }
 
     /// Returns a round on the question that answer `number` was for, with no agents in it yet, and that answer's turn.
@@ -156,7 +168,7 @@ impl Rooms {
             return Ok(Some(earlier));
         }
         let admitted = self.admit(&round.room, &round.agents, round.permission, caller).await?;
-        let PreparedTurns { turns, drifts } = self.prepare_turns(&round, &admitted, caller).await?;
+        let PreparedTurns { turns, drifts, renewals } = self.prepare_turns(&round, &admitted, caller).await?;
         if !drifts.is_empty() {
             return self.fork_for_drift(round, admitted, drifts.join(", and ")).await.map(Some);
         }
@@ -171,7 +183,7 @@ impl Rooms {
             .collect();
         let stored = round.clone();
         let Some(StoredRound { asked, answer_numbers }) =
-            self.store.write(move |tx| store_round(tx, &stored, &admitted, &records)).await?
+            self.store.write(move |tx| store_round(tx, &stored, &admitted, &records, &renewals)).await?
         else {
             return Ok(None);
         };
@@ -215,8 +227,15 @@ impl Rooms {
             if let Some(Participant { identity: Some(identity), session, .. }) = known
                 && !round.fresh_session
                 && (is_busy || session.is_some())
+                && let Some(change) = drift::between(name, identity, &resolved.identity())
             {
-                prepared.drifts.extend(drift::between(name, identity, &resolved.identity()));
+                if !round.on_drift.goes_on(identity, &resolved.identity()) {
+                    prepared.drifts.push(change);
+                } else if is_busy {
+                    return Err(session_in_use(name));
+                } else {
+                    prepared.renewals.push(Renewal { agent: name.clone(), change });
+                }
             }
             let queued = self.runtime.enqueue(&resolved, receipt, caller.job.as_ref())?;
             prepared.turns.push((resolved, queued));
@@ -227,7 +246,7 @@ impl Rooms {
     /// Forks the room because a participant has changed. Only a person's question may cause that.
     async fn fork_for_drift(&self, round: Arc<Round>, joining: Vec<(String, Tier)>, reason: String) -> Result<Asked> {
         if round.queued_reply.is_some() {
-            return Err(Error::conflict(format!("{reason}. Ask it yourself, which forks the room.")));
+            return Err(Error::conflict(format!("{reason}. Ask it yourself to go on.")));
         }
         // A question that is asked again is in the fork's history already, under its own author.
         let pending =
@@ -237,11 +256,27 @@ impl Rooms {
     }
 }
 
+/// Whether an agent could answer if a mention brought it into a room: its CLI is installed, and its key is set.
+pub fn can_join(roster: &AgentCatalog, name: &str, env: &Env) -> bool {
+    let Ok(agent) = Agent::find(roster, name, env) else { return false };
+    // A profile may name a program that is not on PATH.
+    let has_program = agent.definition.profile.is_some() || agent.program(env).is_ok();
+    let has_key = agent.endpoint.as_ref().is_none_or(|endpoint| endpoint.key(env).is_ok());
+    has_program && has_key && agent.check(Tier::ReadOnly).is_ok()
+}
+
 #[derive(Default)]
 struct PreparedTurns {
     turns: Vec<(ResolvedAgent, QueuedTurn)>,
-    /// What has changed about each participant whose vendor session can no longer be resumed.
+    /// The changes to participants that make the room fork.
     drifts: Vec<String>,
+    renewals: Vec<Renewal>,
+}
+
+/// A participant that has changed, and goes on in the same room in a fresh session.
+struct Renewal {
+    agent: String,
+    change: String,
 }
 
 /// What is stored about a turn when it is queued.
@@ -263,6 +298,7 @@ fn store_round(
     round: &Round,
     admitted: &[(String, Tier)],
     turns: &[TurnRecord],
+    renewals: &[Renewal],
 ) -> Result<Option<StoredRound>> {
     let room = &round.room.id;
     if let Some(reply) = &round.queued_reply {
@@ -271,6 +307,11 @@ fn store_round(
             return Ok(None);
         }
         tx.set_relay(room, &relay)?;
+    }
+    for Renewal { agent, change } in renewals {
+        tx.set_session(room, agent, None)?;
+        let text = format!("{change}, so it goes on in a fresh session, fed from the transcript.");
+        tx.post(room, &Draft::Notice { text: &text }, None)?;
     }
     let under = round.record(tx, admitted)?;
     round.restart_relay(tx, under)?;

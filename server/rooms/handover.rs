@@ -1,7 +1,7 @@
 //! Hands a participant's part in a room to another agent, as when the first has hit a usage limit.
 
 use super::{
-    Asked, Caller, Rooms,
+    Asked, Caller, OnDrift, Rooms,
     model::{Body, Message, Room},
     participant,
     participants::must_be_idle,
@@ -54,6 +54,7 @@ impl Rooms {
         room: Room,
         number: i64,
         successor: String,
+        on_drift: OnDrift,
         caller: &Caller,
     ) -> Result<Asked> {
         if caller.job.is_some() {
@@ -85,6 +86,7 @@ impl Rooms {
         };
         let leaving = format!("{leaver} leaves the room until it is mentioned.");
         round.permission = Some(tier);
+        round.on_drift = on_drift;
         round.agents = vec![successor.clone()];
         round.leaver = Some(leaver.clone());
         let Some(progress) = progress else {

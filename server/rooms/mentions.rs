@@ -7,9 +7,21 @@ use std::ops::Range;
 
 pub const ALL: &str = "all";
 
-/// Returns the agents that a message asks, in order. `others` are the agents that a mention would bring into the room.
-pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Result<Vec<String>> {
-    let known = || participants.iter().chain(others).map(String::as_str);
+/// What an `@name` in a room can refer to.
+pub struct Names<'a> {
+    pub participants: &'a [String],
+    /// The agents that a mention would bring into the room.
+    pub others: &'a [String],
+    /// Whether one of `others` could run here. Only such an agent is suggested for a misspelt name.
+    pub can_join: &'a dyn Fn(&str) -> bool,
+    /// Whether the room's folder has a file or a folder of this name.
+    pub is_path: &'a dyn Fn(&str) -> bool,
+}
+
+/// Returns the agents that a message asks, in order.
+pub fn resolve(message: &str, names: &Names) -> Result<Vec<String>> {
+    let participants = names.participants;
+    let known = || participants.iter().chain(names.others).map(String::as_str);
     let mut asked: Vec<String> = Vec::new();
     for name in find(message) {
         let exact = known().find(|known| *known == name);
@@ -20,22 +32,10 @@ pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Res
             }
             _ if name.eq_ignore_ascii_case(ALL) => participants.to_vec(),
             Some(agent) => vec![agent.to_owned()],
-            // Prose is full of other @words, such as decorators and people. Only a near miss, or one that
-            // opens the message, is taken for a mistake.
-            None => match text::closest(&name, known()) {
-                Some(meant) => {
-                    return Err(Error::new(ErrorKind::AgentNotFound, format!("There is no agent `@{name}`."))
-                        .hint(format!("Did you mean `@{meant}`? If not, put it in backticks.")));
-                }
-                None if message.trim_start().strip_prefix('@').is_some_and(|rest| rest.starts_with(&name)) => {
-                    let here: String = participants.iter().map(|known| format!("`@{known}`, ")).collect();
-                    let or = if here.is_empty() { "" } else { "or " };
-                    return Err(Error::new(ErrorKind::AgentNotFound, format!("There is no agent `@{name}`.")).hint(
-                        format!("You can ask {here}{or}any agent in `convene list`. If it is not a name, put it in backticks."),
-                    ));
-                }
-                None => continue,
-            },
+            None => {
+                check_unknown(&name, message, names)?;
+                continue;
+            }
         };
         for agent in named {
             if !asked.contains(&agent) {
@@ -44,6 +44,31 @@ pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Res
         }
     }
     Ok(asked)
+}
+
+/// Refuses a name that no agent has, if it was probably meant for one. Prose is full of other @words, such as files,
+/// decorators and people, so only a near miss or a word that opens the message is taken for a mistake.
+fn check_unknown(name: &str, message: &str, names: &Names) -> Result<()> {
+    if has_extension(name) || (names.is_path)(name) {
+        return Ok(());
+    }
+    let unknown = Error::new(ErrorKind::AgentNotFound, format!("There is no agent `@{name}`."));
+    let is_near = |other: &&String| text::closest(name, [other.as_str()]).is_some();
+    let joiners = names.others.iter().filter(is_near).filter(|other| (names.can_join)(other));
+    if let Some(meant) = text::closest(name, names.participants.iter().chain(joiners).map(String::as_str)) {
+        return Err(unknown.hint(format!("Did you mean `@{meant}`? If not, put it in backticks.")));
+    }
+    if !message.trim_start().strip_prefix('@').is_some_and(|rest| rest.starts_with(name)) {
+        return Ok(());
+    }
+    let here: String = names.participants.iter().map(|known| format!("`@{known}`, ")).collect();
+    let or = if here.is_empty() { "" } else { "or " };
+    Err(unknown.hint(format!("You can ask {here}{or}any installed agent. If it is not a name, put it in backticks.")))
+}
+
+/// Whether a name ends as a file's does. The end of a model's version, as in `gpt-5.5`, does not count.
+fn has_extension(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, end)| end.len() <= 5 && end.starts_with(|c: char| c.is_ascii_alphabetic()))
 }
 
 pub(super) fn find(message: &str) -> Vec<String> {
@@ -95,8 +120,19 @@ pub fn spans(prose: &str) -> impl Iterator<Item = Range<usize>> {
 mod tests {
     use super::*;
 
+    /// The room has claude and codex. Of the other agents, gemini is not installed.
+    fn asked_by(message: &str) -> Result<Vec<String>> {
+        let names = Names {
+            participants: &["claude".into(), "codex".into()],
+            others: &["gpt-5.5_a".into(), "gemini".into()],
+            can_join: &|agent| agent != "gemini",
+            is_path: &|name| name == "Makefile",
+        };
+        resolve(message, &names)
+    }
+
     fn check(message: &str, expected: &[&str]) {
-        let asked = resolve(message, &["claude".into(), "codex".into()], &["gpt-5.5_a".into()]).unwrap();
+        let asked = asked_by(message).unwrap();
         assert_eq!(asked, expected, "{message}");
     }
 
@@ -125,15 +161,21 @@ mod tests {
     }
 
     #[test]
-    fn a_near_miss_is_refused() {
-        let error = resolve("@cluade hi", &["claude".into()], &[]).unwrap_err();
-        assert!(error.hints[0].contains("`@claude`"));
-        assert_eq!(resolve(" @gemini hi", &["claude".into()], &[]).unwrap_err().kind, ErrorKind::AgentNotFound);
+    fn a_file_is_not_taken_for_an_agent() {
+        for message in ["@README.md is stale", "@main.rs: why?", "@Makefile is slow", "see @CLAUDE.md"] {
+            check(message, &[]);
+        }
     }
 
-    crate::model::mangle::survives!(["@ash, `@birch` a@b.c\n```\n@all\n```\n> @cedar."], |text| resolve(
-        text,
-        &["ash".into()],
-        &["birch".into()]
-    ));
+    #[test]
+    fn a_near_miss_is_refused_and_only_an_agent_that_can_run_is_suggested() {
+        assert!(asked_by("@cluade hi").unwrap_err().hints[0].contains("Did you mean `@claude`"));
+        assert!(asked_by("ask @gpt-5.4_a").unwrap_err().hints[0].contains("Did you mean `@gpt-5.5_a`"));
+        let error = asked_by(" @gemin hi").unwrap_err();
+        assert!(error.kind == ErrorKind::AgentNotFound && !error.hints[0].contains("gemini"), "{error}");
+        check("ask @gemin", &[]);
+        check("@gemini hi", &["gemini"]);
+    }
+
+    crate::model::mangle::survives!(["@claude, `@codex` a@b.c\n```\n@all\n```\n> @cedar."], |text| asked_by(text));
 }

@@ -29,8 +29,9 @@ mod watch;
 mod begin_tests;
 #[cfg(test)]
 mod tests;
-pub use ask::{Asked, Question};
+pub use ask::{Asked, Question, can_join};
 pub use begin::{FirstQuestion, Upload, title_of};
+pub use drift::OnDrift;
 pub use fork::Forking;
 pub use handover::Handover;
 pub use notes::Note;

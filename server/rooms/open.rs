@@ -136,6 +136,12 @@ impl Rooms {
 
     /// Adds an agent, or changes its tier.
     pub async fn add(&self, room: Room, agent: String, tier: Option<Tier>, caller: &Caller) -> Result<()> {
+        let id = room.id.clone();
+        let present = self.store.read(move |db| db.participants(&id)).await?;
+        // A participant that has been asked has a session, which cannot be resumed at another tier.
+        if let Some(known) = present.into_iter().find(|known| known.agent == agent && known.identity.is_some()) {
+            return self.reconfigure(room, agent, known.model, tier, caller).await;
+        }
         let _queues_guard = self.queues.lock().await;
         let admitted = self.admit(&room, &[agent], tier, caller).await?;
         self.store.write(move |tx| tx.add_participants(&room.id, &admitted)).await

@@ -114,6 +114,11 @@ impl Relay {
         })
     }
 
+    /// How many steps of a format are still to be taken. Mentions ask nobody during a format, so no turn is added to them.
+    pub fn steps_left(&self) -> usize {
+        self.queue.iter().filter(|reply| reply.cause == Cause::Format).count()
+    }
+
     /// Queues a reply, unless mentions are off, the answer is to an earlier question, or that agent is queued already.
     pub fn mention(&mut self, reply: QueuedReply) {
         if self.cap > 0

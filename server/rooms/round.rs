@@ -1,7 +1,7 @@
 //! A round: one decision to ask some agents a question, and what that writes to the room.
 
 use super::{
-    Asked, Caller, fork, handover,
+    Asked, Caller, OnDrift, fork, handover,
     model::{Body, Message, Room},
     participant, prompt,
     reply_queue::{Cause, Debate, QueuedReply, Relay},
@@ -33,6 +33,7 @@ pub struct Round {
     pub lead: Option<String>,
     /// Whether the agents start new vendor sessions.
     pub fresh_session: bool,
+    pub on_drift: OnDrift,
     pub message_id: Option<String>,
     /// Whether mentions in the answers ask anyone.
     pub relays: bool,
@@ -58,6 +59,7 @@ impl Round {
             asked_before: None,
             lead: None,
             fresh_session: false,
+            on_drift: OnDrift::Fork,
             message_id: None,
             relays: false,
             queued_reply: None,
@@ -122,8 +124,7 @@ impl Round {
             return Err(Error::conflict(message));
         }
         if self.fresh_session && !queue.is_empty() {
-            let message = format!("`{agent}` is still answering, so its session cannot be replaced yet.");
-            return Err(Error::conflict(message).hint("Wait for it, or stop it."));
+            return Err(session_in_use(agent));
         }
         Ok(!queue.is_empty())
     }
@@ -172,6 +173,12 @@ pub fn turn_setup(agent: &str, cwd: &Path, env: &Env, tier: Tier, timeout: Durat
         system_suffix: Some(prompt::system_suffix(agent)),
         ..TurnSetup::new(cwd.to_owned(), env.clone(), tier, options)
     }
+}
+
+/// The refusal to start a fresh session for an agent that is using its present one.
+pub fn session_in_use(agent: &str) -> Error {
+    Error::conflict(format!("`{agent}` is still answering, so its session cannot be replaced yet."))
+        .hint("Wait for it, or stop it.")
 }
 
 /// Reads the result of sending message `number`: either its answers, or the fork that it caused.

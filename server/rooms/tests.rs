@@ -1,11 +1,12 @@
 //! The rules of a room's driver, with scripted agents: queues, replies between agents, their cap, and recovery.
 
 use super::{
-    Asked, Format, Opening, Question, Until,
+    Asked, Format, OnDrift, Opening, Question, Until,
     model::{Message, Room},
     reply_queue::Relay,
 };
 use crate::{
+    http::Browser,
     model::{ErrorKind, Tier, budget::Budget, turn::TurnState},
     testing::{Reply, Server, World, say},
 };
@@ -61,6 +62,12 @@ impl<'a> TestRoom<'a> {
     async fn go_on(&self) {
         self.server.rooms.go_on(self.room.clone(), &self.world.owner()).await.unwrap();
         self.answers(1).await;
+    }
+
+    async fn page(&self) -> String {
+        let Self { world, server, room } = self;
+        let browser = Browser::new(&world.home, &server.store, &server.runtime, server);
+        browser.get(&format!("{}/rooms/{}", browser.owner_base(), room.id)).await.1
     }
 
     async fn relay(&self) -> Relay {
@@ -182,6 +189,7 @@ fn a_failure_pauses_a_debate_until_a_person_goes_on() {
         room.send(Question { text, format: Some(Format::Debate), ..Question::default() }).await;
         room.answers(1).await;
         assert_eq!(speakers(&world), "ash birch");
+        assert!(room.page().await.contains("Continue · 2 turns"));
         room.go_on().await;
         assert_eq!(speakers(&world), "ash birch ash birch");
     });
@@ -215,6 +223,66 @@ fn an_agent_that_has_changed_forks_the_room_and_is_not_called() {
         assert!(matches!(asked, Asked::Forked(fork) if fork.prompt_preserved && fork.reason.contains("model changed")));
     });
     assert_eq!(speakers(&world), "ash");
+}
+
+#[test]
+fn an_agent_that_has_changed_can_go_on_in_the_same_room_in_a_fresh_session() {
+    let world = world();
+    world.script("ash", [say("Yes.").report(|progress| progress.session_id = Some("session".into()))]);
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        room.ask_and_wait("@ash One?").await;
+        world.add_agent("ash", "claude", "permission: safe-edit\nmodel: opus");
+        let question = Question { text: "@ash Two?".into(), on_drift: OnDrift::GoOn, ..Question::default() };
+        let Asked::Queued { message, .. } = room.send(question).await else { panic!("the room was forked") };
+        room.answers(message.number).await;
+        assert!(room.page().await.contains("model changed from the default to opus, so it goes on in a fresh session"));
+
+        server.rooms.add(room.room.clone(), "ash".into(), Some(Tier::SafeEdit), &world.owner()).await.unwrap();
+        room.ask_and_wait("@ash Three?").await;
+    });
+    let [_, second, third] = &world.launches_of("ash")[..] else { panic!("{}", speakers(&world)) };
+    assert_eq!((second.receipt.model.as_deref(), third.receipt.tier), (Some("opus"), Tier::SafeEdit));
+    assert!(second.prompt.contains("One?") && third.prompt.contains("One?"), "each is given the transcript");
+}
+
+#[test]
+fn a_failed_answer_offers_a_retry_until_it_has_been_dealt_with() {
+    let world = world();
+    for agent in ["ash", "birch"] {
+        world.script(agent, [Reply::new().fail(ErrorKind::ProviderError), say("Yes.").sleep(MINUTE)]);
+    }
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        let offers = async || room.page().await.matches(">Ask again<").count();
+        let failed = room.ask_and_wait("@all One?").await;
+        assert_eq!(offers().await, 2);
+        server.rooms.retry(room.room.clone(), failed[0].number, false, OnDrift::Fork, &world.owner()).await.unwrap();
+        assert_eq!(offers().await, 1);
+        room.answers(1).await;
+        assert_eq!(offers().await, 1);
+        server.rooms.remove(room.room.clone(), "birch".into()).await.unwrap();
+        assert_eq!(offers().await, 0);
+    });
+}
+
+#[test]
+fn an_answer_says_which_text_file_went_only_as_a_path() {
+    let world = world();
+    world.run(async |server| {
+        let room = TestRoom::open(&world, server).await;
+        let mut text = "@ash Why?".to_owned();
+        for (name, bytes) in
+            [("long.log", vec![b'a'; 200 << 10]), ("short.txt", b"a".into()), ("a.png", b"\x89PNG".into())]
+        {
+            text += "\n";
+            text += &server.rooms.attach(room.room.clone(), name.into(), bytes, world.env.clone()).await.unwrap();
+        }
+        room.ask_and_wait(&text).await;
+        let page = room.page().await;
+        assert!(page.contains("<code>long.log</code> did not fit in the prompt"));
+        assert_eq!(page.matches("given only the path").count(), 1);
+    });
 }
 
 #[test]

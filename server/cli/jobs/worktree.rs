@@ -93,6 +93,9 @@ pub async fn discard(client: &Client, job: &Job, force: bool, output: &Output) -
         (true, false) => "Removed the worktree. Its branch is in use elsewhere, and stays.",
         (false, _) => "The worktree had been removed already.",
     })];
+    if was_there && job.worktree.as_ref().is_some_and(|worktree| worktree.applied.is_none()) {
+        summary.push("Nothing from it had been applied to your checkout.".into());
+    }
     summary.extend(kept.sentences());
     let report = json!({"status": status, "job_id": job.id, "branch_removed": branch_removed, "kept": kept});
     output.show(&report, || summary.join("\n"));

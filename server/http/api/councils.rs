@@ -95,7 +95,7 @@ impl Call for CommandCouncil {
         let id = RunName::of::<CouncilWorkflow>(&self.id).find(&app, &sender).await?;
         sender.must_be_owner(match self.command {
             CouncilCommand::Steer(_) => "steer or resume a council",
-            CouncilCommand::Ask(_) => "ask a council a follow-up",
+            CouncilCommand::Ask(_) | CouncilCommand::AskAgain(_) => "ask a council a follow-up",
         })?;
         let caller = Caller { env: self.env, job: None, peer: None };
         Ok(RunView::of(&app, app.runs.command(&id, self.command, caller).await?.run))

@@ -10,7 +10,7 @@ use crate::{
         status_of,
     },
     model::{Env, Error, Result, denied::Access, id},
-    rooms::{Asked, Note, Question, model::Room},
+    rooms::{self, Asked, Note, OnDrift, Question, model::Room},
     runtime::project,
 };
 use axum::{
@@ -104,7 +104,9 @@ async fn carry_out(app: &App, room: &Room, form: &ComposerForm) -> Result<Redire
         }
         _ => {
             let format = intent.parse().ok();
-            let question = Question { text, message_id, otherwise: form.to.clone(), format, ..Question::default() };
+            let otherwise = form.to.clone();
+            let question =
+                Question { text, message_id, otherwise, format, on_drift: OnDrift::GoOn, ..Question::default() };
             app.rooms.ask(room.clone(), question, &caller).await?
         }
     };
@@ -196,8 +198,10 @@ async fn matching_agents(app: &App, room: &Room, start: &str, env: &Env) -> Resu
     let present: Vec<String> = participants.into_iter().map(|participant| participant.agent).collect();
     let mut agents: Vec<_> = present.iter().map(|agent| (agent.clone(), "in this room")).collect();
     agents.push(("all".into(), "everyone here"));
-    for other in app.rooms.roster(room, env)?.names() {
-        if !start.is_empty() && !present.contains(&other) {
+    let roster = app.rooms.roster(room, env)?;
+    for other in roster.names() {
+        let is_typed = !start.is_empty() && other.to_lowercase().starts_with(start);
+        if is_typed && !present.contains(&other) && rooms::can_join(&roster, &other, env) {
             agents.push((other, "joins the room"));
         }
     }

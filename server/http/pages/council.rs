@@ -106,7 +106,12 @@ pub async fn act(
         }
         "resume" => Move::Resume { context: if form.context.trim().is_empty() { None } else { Some(form.context) } },
         "chair" => Move::Chair { agent: form.agent },
-        "retry" => Move::Retry { agent: named(&council, &form)?.agent().to_owned() },
+        "retry" => match named(&council, &form)? {
+            step if step.stage().follow_up().is_some() => {
+                return send(CouncilCommand::AskAgain(step.number)).await.map(|_| back);
+            }
+            step => Move::Retry { agent: step.agent().to_owned() },
+        },
         "stop" => match named(&council, &form)? {
             step if step.turn().ending.is_some() => return Ok(back),
             step if step.stage() < Stage::Chair => Move::Drop { member: step.agent().to_owned() },

@@ -30,6 +30,8 @@ use serde::Serialize;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 const BATCH: u32 = 500;
+/// How far back in a room a stream that has just connected looks for cards that are out of date.
+const LATEST_MESSAGES: u32 = 200;
 
 #[derive(Serialize)]
 pub struct Patch {
@@ -148,7 +150,8 @@ impl Follower {
             Subject::Network => event.kind == EventKind::NetworkChanged,
             Subject::Other => false,
         });
-        let offered_before = self.offering_handovers();
+        let is_first_read = self.shown.is_none();
+        let open_before = self.open_failures();
         if !events.is_empty() || self.shown.is_none() {
             self.shown = match &self.subject {
                 Subject::Room(id) => {
@@ -159,7 +162,7 @@ impl Follower {
                 Subject::Project => Some(Shown::Project(Activity::read(db, &app.access.base(), &self.project)?)),
                 Subject::Job(id) => Some(Shown::Job(JobSnapshot::read(app, db, id)?.into())),
                 Subject::Jobs => Some(Shown::Jobs(JobList::read(db, app.access.base(), None)?)),
-                Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id))?.into())),
+                Subject::Peers(id) => Some(Shown::Peers(Peers::read(app, db, &self.project, Some(id), None)?.into())),
                 Subject::Waiting => Some(Shown::Waiting(Waiting::read(db, app.access.base(), &self.project)?)),
                 Subject::Swarm(id) => Some(Shown::Swarm(SwarmBoard::read(db, &app.access.base(), id)?.into())),
                 Subject::Network => Some(Shown::Network(NetworkBoard::read(app, db, &self.project)?.into())),
@@ -173,7 +176,11 @@ impl Follower {
         if let Subject::Room(room) = &self.subject {
             let mut outdated = BTreeSet::new();
             if !events.is_empty() {
-                outdated.extend(offered_before.into_iter().chain(self.offering_handovers()));
+                outdated.extend(open_before.into_iter().chain(self.open_failures()));
+                // A page that connects late, as a tab that was hidden does, may still offer a retry on any of these.
+                if is_first_read {
+                    outdated.extend(db.latest_failures(room, LATEST_MESSAGES)?);
+                }
             }
             for number in outdated {
                 revised.push(db.message(room, number)?);
@@ -186,10 +193,10 @@ impl Follower {
         Ok(Changes { rail, subject: !events.is_empty(), worktree: None, diffs: Vec::new(), messages, revised })
     }
 
-    /// The answers whose cards offer a hand-over. What they offer depends on the rest of the room.
-    fn offering_handovers(&self) -> Vec<i64> {
+    /// The answers whose cards offer a retry or a hand-over. What they offer depends on the rest of the room.
+    fn open_failures(&self) -> Vec<i64> {
         match &self.shown {
-            Some(Shown::Room(snapshot)) => snapshot.context.handovers.iter().map(|offer| offer.answer).collect(),
+            Some(Shown::Room(snapshot)) => snapshot.context.open_failures.clone(),
             _ => Vec::new(),
         }
     }

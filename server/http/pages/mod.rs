@@ -83,7 +83,7 @@ pub enum Theme {
 #[derive(Default, Deserialize)]
 pub struct PageQuery {
     theme: Option<Theme>,
-    /// A room shows the messages before this number.
+    /// A room, or the Peers page, shows the messages before this number.
     before: Option<i64>,
     /// A room shows the messages around this number.
     at: Option<i64>,
@@ -124,17 +124,22 @@ struct ErrorPage<'a> {
     error: &'a Error,
 }
 
-/// Gives a browser its errors as a page, and a script its redirects as JSON.
+/// Gives a browser its errors as a page, and a page's script its redirects as JSON.
 pub async fn negotiate(reader: Reader, request: Request, next: Next) -> Response {
     let accept = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let wants_page = accept.contains("text/html");
     let wants_json = accept == "application/json";
+    let is_from_page = wants_json && !request.uri().path().starts_with("/api/");
     let response = next.run(request).await;
     let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
     match (response.extensions().get::<Error>(), location) {
         (Some(error), _) if wants_page => {
             let home = reader.only.as_ref().and_then(Subject::path).unwrap_or("/".into());
             (response.status(), view::render(&ErrorPage { home: reader.base + &home, error }).map(Html)).into_response()
+        }
+        (Some(error), _) if is_from_page => {
+            let hints = view::page_hints(&error.hints).into_iter().map(String::from).collect();
+            (response.status(), Error { hints, ..error.clone() }).into_response()
         }
         (_, Some(location)) if wants_json => Json(serde_json::json!({"location": location})).into_response(),
         _ => response,

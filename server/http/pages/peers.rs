@@ -43,9 +43,14 @@ pub async fn page(
 ) -> Result<Html<String>> {
     let store = app.store.clone();
     let read = move |db: &Db| {
-        let peers = Peers::read(&app, db, &workspace.project.id, focus.thread.as_deref())?;
+        let peers = Peers::read(&app, db, &workspace.project.id, focus.thread.as_deref(), query.before)?;
         let other = peers.thread.as_ref().map(|mail| if mail.from == OWNER { &mail.to } else { &mail.from }.clone());
-        let subject = Subject::Peers(peers.thread.as_ref().map(|mail| mail.id.to_string()).unwrap_or_default());
+        // The stream sends the latest mail, so a page of older mail does not follow it.
+        let subject = if peers.is_latest {
+            Subject::Peers(peers.thread.as_ref().map(|mail| mail.id.to_string()).unwrap_or_default())
+        } else {
+            Subject::Other
+        };
         Ok(PeersPage {
             frame: Frame::read(&app, db, workspace, subject, &query)?,
             peers,

@@ -8,7 +8,7 @@ use crate::{
         form::{self, Form},
     },
     model::Result,
-    rooms::{Asked, Forking, model::Room},
+    rooms::{Asked, Forking, OnDrift, model::Room},
 };
 use axum::{extract::State, response::Redirect};
 use serde::Deserialize;
@@ -35,8 +35,8 @@ pub async fn retry(State(app): State<App>, InRoom(room): InRoom, Form(form): For
     let number = form::number("message", &form.message)?;
     let caller = app.owner_in(&room.project);
     let asked = match form.hand_to {
-        Some(successor) => app.rooms.hand_over(room.clone(), number, successor, &caller).await?,
-        None => app.rooms.retry(room.clone(), number, form.fresh, &caller).await?,
+        Some(successor) => app.rooms.hand_over(room.clone(), number, successor, OnDrift::GoOn, &caller).await?,
+        None => app.rooms.retry(room.clone(), number, form.fresh, OnDrift::GoOn, &caller).await?,
     };
     Ok(follow(&app, &room, &asked))
 }
@@ -65,11 +65,13 @@ pub struct ParticipantForm {
     participant: String,
     #[serde(deserialize_with = "form::trimmed")]
     model: Option<String>,
+    #[serde(deserialize_with = "form::trimmed")]
+    permission: Option<String>,
     #[serde(deserialize_with = "form::checked")]
     remove: bool,
 }
 
-/// Removes a participant, or sets its model.
+/// Removes a participant, or sets its model and its tier.
 pub async fn change(
     State(app): State<App>,
     InRoom(room): InRoom,
@@ -78,7 +80,8 @@ pub async fn change(
     if form.remove {
         app.rooms.remove(room.clone(), form.participant).await?;
     } else {
-        app.rooms.set_model(room.clone(), form.participant, form.model, &app.owner_in(&room.project)).await?;
+        let tier = form.permission.map(|tier| tier.parse()).transpose()?;
+        app.rooms.reconfigure(room.clone(), form.participant, form.model, tier, &app.owner_in(&room.project)).await?;
     }
     Ok(to_room(&app, &room))
 }

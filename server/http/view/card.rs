@@ -1,6 +1,6 @@
 //! Renders a card: one agent's turn, whether it is queued, running or ended, on the page of a room, a job or a run.
 
-use super::{Avatar, handovers::Offer, inline, markdown, steps};
+use super::{Avatar, handovers::Offer, inline, markdown, page_hints, steps};
 use crate::{
     http::{App, access::Reader},
     model::{
@@ -21,6 +21,8 @@ pub struct CardContext {
     pub names: Vec<String>,
     /// A guest is shown no forms.
     pub is_owner: bool,
+    /// The numbers of a room's failed answers that have not been dealt with. Only their cards offer a retry.
+    pub open_failures: Vec<i64>,
     pub handovers: Vec<Offer>,
     page_kind: PageKind,
     runtime: Runtime,
@@ -48,6 +50,7 @@ impl CardContext {
             url: format!("{base}{path}"),
             base,
             is_owner,
+            open_failures: Vec::new(),
             handovers: Vec::new(),
             names,
             page_kind,
@@ -79,7 +82,7 @@ impl<'a> Card<'a> {
     pub fn new(context: &'a CardContext, number: i64, stored: &Turn) -> Self {
         let mut turn = stored.clone();
         context.refresh(&mut turn);
-        let retry_turns = (context.page_kind == PageKind::Room).then_some(1);
+        let retry_turns = if context.open_failures.contains(&number) { Some(1) } else { None };
         Self {
             context,
             number,
@@ -155,8 +158,8 @@ impl<'a> Card<'a> {
         if error.kind == ErrorKind::Cancelled {
             return Some((headline(error), Vec::new()));
         }
-        let lines = [&error.message].into_iter().chain(&error.hints);
-        Some((headline(error), lines.map(|line| inline(line)).collect()))
+        let lines = [error.message.as_str()].into_iter().chain(page_hints(&error.hints));
+        Some((headline(error), lines.map(inline).collect()))
     }
 
     fn needs_fresh_session(&self) -> bool {

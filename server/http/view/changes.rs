@@ -71,6 +71,22 @@ impl JobChanges {
         }
     }
 
+    /// Says which of the changes exist only in the worktree, for someone who is about to discard it.
+    fn unapplied_warning(&self) -> Option<&'static str> {
+        let worktree = self.worktree.as_ref()?;
+        let diff = self.diff.as_ref()?.as_ref().ok()?;
+        let is_empty = diff.files.is_empty() && !diff.has_large_files;
+        if is_empty || worktree.applied.as_ref() == Some(&diff.tree) {
+            None
+        } else if worktree.has_committed(&diff.tree) && worktree.is_pushed() {
+            Some("These changes are in the pull request, but have not been applied to your checkout.")
+        } else if worktree.applied.is_some() {
+            Some("What has changed since your last apply has not been applied to your checkout.")
+        } else {
+            Some("These changes have not been applied to your checkout.")
+        }
+    }
+
     /// Whether the page says that the worktree holds more than the diff, so whoever discards it has been told.
     fn warns_of_loss(&self) -> bool {
         self.diff.as_ref().is_some_and(|diff| diff.as_ref().map_or(true, |diff| diff.left_out.is_some()))

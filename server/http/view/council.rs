@@ -137,10 +137,14 @@ impl<'a> Body<'a> {
         if slot.is_some() && card.fault.is_some() {
             card.retry_turns = Move::Retry { agent: agent.to_owned() }.turns(self.council);
         }
+        let is_follow_up = step.stage().follow_up().is_some();
+        if is_follow_up && card.fault.is_some() && self.progress.counts(step) && self.council.state.has_ended() {
+            card.retry_turns = Some(1);
+        }
         let position =
             if slot.is_some_and(|slot| slot.state == SlotState::Done) { self.progress.position(agent) } else { None };
         match (step.stage(), position) {
-            (stage, _) if slot.is_none() && stage.follow_up().is_none() => card.tags.push((stage.noun().into(), "")),
+            (stage, _) if !self.progress.counts(step) => card.tags.push((stage.noun().into(), "")),
             (model::Stage::Chair, _) => card.tags.push(("chair".into(), "")),
             (model::Stage::Review, Some(position)) => {
                 let others = self.council.given(step.inputs()).skip(1).enumerate();
@@ -179,8 +183,7 @@ impl<'a> Body<'a> {
     }
 
     fn superseded(&self) -> Vec<Card<'a>> {
-        let is_superseded = |it: &&CouncilStep| self.progress.slot_of(it).is_none() && it.stage().follow_up().is_none();
-        self.council.steps.iter().filter(is_superseded).map(|step| self.card(step)).collect()
+        self.council.steps.iter().filter(|step| !self.progress.counts(step)).map(|step| self.card(step)).collect()
     }
 
     fn answers(&self, follow_up: usize) -> Vec<Card<'a>> {

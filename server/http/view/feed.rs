@@ -37,7 +37,10 @@ impl RoomSnapshot {
         let names = participants.iter().map(|participant| participant.agent.clone()).collect();
         let mut context = CardContext::new(app, reader, &format!("/rooms/{}", room.id), names, PageKind::Room);
         let vendors = handovers::vendors(&app.env_of(&room.project));
-        context.handovers = handovers::offers(db, &room.id, &participants, &vendors)?;
+        let pending_answers = db.pending_answers(&room.id)?;
+        let failures = handovers::open_failures(db, &room.id, &participants, &pending_answers)?;
+        context.handovers = handovers::offers(db, &room.id, &failures, &vendors)?;
+        context.open_failures = failures.iter().map(|answer| answer.number).collect();
         let relay = db.relay(&room.id)?;
         let budget = db.budget(Some(&room.id))?;
         Ok(Self {
@@ -47,7 +50,7 @@ impl RoomSnapshot {
             relay,
             budget,
             participants,
-            pending_answers: db.pending_answers(&room.id)?,
+            pending_answers,
             tally: db.tally(&room.id)?,
             room,
         })
@@ -82,20 +85,25 @@ impl<'a> Exchange<'a> {
     }
 
     fn html(&self) -> String {
-        let render = if self.is_own() { markdown::as_typed } else { markdown::render };
-        let is_shown = |line: &&str| !self.is_own() || !line.starts_with(attachments::MARK);
-        render(
-            &self.message.text().split_inclusive('\n').filter(is_shown).collect::<String>(),
-            &self.snapshot.context.names,
-        )
+        let names = &self.snapshot.context.names;
+        if !self.is_own() {
+            return markdown::render(self.message.text(), names);
+        }
+        let typed: String =
+            self.message.text().split_inclusive('\n').filter(|line| attachments::name_in(line).is_none()).collect();
+        markdown::as_typed_reply(&typed, names)
     }
 
     fn attached(&self) -> Vec<&str> {
         if !self.is_own() {
             return Vec::new();
         }
-        let files = self.message.text().lines().filter_map(|line| line.strip_prefix(attachments::MARK));
-        files.filter_map(|path| path.rsplit('/').next()).collect()
+        self.message.text().lines().filter_map(attachments::name_in).collect()
+    }
+
+    /// Whether this is the owner's message to the whole room, and has no answer under it.
+    fn is_unanswered(&self) -> bool {
+        self.cards.is_empty() && matches!(self.message.body, Body::Note { author: Author::Human, to: None, .. })
     }
 
     fn build(&self) -> Option<BuildLine<'a>> {

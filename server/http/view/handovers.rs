@@ -1,4 +1,5 @@
-//! Finds the hand-overs that a room's cards and a job's page offer: other CLIs that could replace an agent whose vendor refuses it.
+//! Finds the failures that still call for an action, and the hand-overs that a room's cards and a job's page offer: other
+//! CLIs that could replace an agent whose vendor refuses it.
 
 use crate::{
     http::App,
@@ -22,21 +23,32 @@ pub struct Offer {
     pub asks: bool,
 }
 
-/// Lists the offers. Only a participant's last answer has any, since whatever came before it has been dealt with.
-pub fn offers(db: &Db, room: &RoomId, participants: &[Participant], vendors: &[&'static str]) -> Result<Vec<Offer>> {
-    let pending_answers = db.pending_answers(room)?;
-    let mut offers = Vec::new();
+/// Returns the failed and stopped answers that have not been dealt with. An answer has been once its agent is asked
+/// anything again, or has left the room.
+pub fn open_failures(
+    db: &Db,
+    room: &RoomId,
+    participants: &[Participant],
+    pending: &[Message],
+) -> Result<Vec<Message>> {
+    let mut failures = Vec::new();
     for Participant { agent, .. } in participants {
-        let is_answering = pending_answers.iter().any(|answer| answer.author() == agent);
-        if is_answering {
-            continue;
+        let Some(last) = db.last_answer(room, agent)? else { continue };
+        let is_asked_again = pending.iter().any(|answer| answer.author() == agent && answer.number > last.number);
+        if !is_asked_again && last.turn().is_some_and(|turn| turn.failure().is_some()) {
+            failures.push(last);
         }
-        let last = db.last_answer(room, agent)?;
-        let (Some(answer), Some(turn)) = (&last, last.as_ref().and_then(Message::turn)) else { continue };
-        if !is_shut_out(turn) {
-            continue;
-        }
-        for vendor in vendors.iter().copied().filter(|vendor| *vendor != turn.receipt.backend && vendor != agent) {
+    }
+    Ok(failures)
+}
+
+/// Lists the offers on a room's open failures.
+pub fn offers(db: &Db, room: &RoomId, failures: &[Message], vendors: &[&'static str]) -> Result<Vec<Offer>> {
+    let mut offers = Vec::new();
+    for answer in failures {
+        let Some(turn) = answer.turn().filter(|turn| is_shut_out(turn)) else { continue };
+        let agent = answer.author();
+        for vendor in vendors.iter().copied().filter(|vendor| *vendor != turn.receipt.backend && *vendor != agent) {
             let handover = Handover::of(db, room, answer, vendor)?;
             if handover != Handover::Opponent {
                 offers.push(Offer { answer: answer.number, vendor, asks: handover == Handover::Asks });

@@ -1,6 +1,6 @@
 //! Renders the Jobs list, in which a manifest run is one row, and the page that lists that run's jobs.
 
-use super::{RunSnapshot, job::badge, render, time_of_day};
+use super::{RunSnapshot, job::badge, page_hints, render, time_of_day};
 use crate::{
     jobs::JobSummary,
     jobs::model::Job,
@@ -69,7 +69,7 @@ impl Row {
             job.cost_usd().map(text::dollars),
             job.has_ended
                 .then(|| job.envelope())
-                .and_then(|envelope| envelope.report()?.verdict())
+                .and_then(|envelope| envelope.report()?.verdict_word())
                 .map(|verdict| format!("verdict: {verdict}")),
         ];
         Self {
@@ -137,6 +137,11 @@ impl ManifestJobs {
         }
     }
 
+    fn problem(outcome: &JobSummary) -> Option<String> {
+        let hints = page_hints(&outcome.hints).into_iter().map(String::from).collect();
+        JobSummary { hints, ..outcome.clone() }.problem()
+    }
+
     fn detail(entry: &Entry, progress: &EntryProgress) -> String {
         let outcome = progress.outcome.as_ref();
         let parts = [
@@ -144,7 +149,7 @@ impl ManifestJobs {
             outcome.and_then(|outcome| outcome.branch.clone()),
             outcome.and_then(|outcome| outcome.check.as_ref()).map(|check| check.words().to_owned()),
             outcome.and_then(|outcome| outcome.cost_usd).map(text::dollars),
-            outcome.and_then(JobSummary::problem),
+            outcome.and_then(Self::problem),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }

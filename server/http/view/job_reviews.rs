@@ -84,13 +84,12 @@ fn has_writer_since(snapshot: &JobSnapshot, ms: i64) -> bool {
 }
 
 fn label_of(review: &Job) -> (String, &'static str) {
-    match review.envelope().report().and_then(|report| report.verdict()) {
-        Some(verdict) if review.has_ended && !review.observations.warnings.is_empty() => {
-            (format!("{verdict}, with warnings"), "warn")
+    let envelope = review.envelope();
+    match envelope.report().and_then(|report| report.verdict().zip(report.verdict_word())) {
+        Some((_, word)) if review.has_ended && !review.observations.warnings.is_empty() => {
+            (format!("{word}, with warnings"), "warn")
         }
-        Some(verdict) if review.has_ended => {
-            (verdict.to_string(), if verdict == Verdict::Pass { "good" } else { "warn" })
-        }
+        Some((verdict, word)) if review.has_ended => (word, if verdict == Verdict::Pass { "good" } else { "warn" }),
         _ => badge(review),
     }
 }

@@ -78,6 +78,21 @@ pub fn as_typed(text: &str, names: &[String]) -> String {
     html + &if in_code { render(&part, names) } else { prose(&part) }
 }
 
+/// As [`as_typed`], but a quotation that opens the text, as Reply writes one, is shown as a quotation.
+pub fn as_typed_reply(text: &str, names: &[String]) -> String {
+    let Some((opening, rest)) = text.split_once("\n\n") else { return as_typed(text, names) };
+    let quoted: Option<Vec<&str>> =
+        opening.lines().map(|line| if line == ">" { Some("") } else { line.strip_prefix("> ") }).collect();
+    match quoted {
+        // A mention in a quotation asks nobody, so it is not highlighted.
+        Some(lines) if !lines.is_empty() => {
+            let quotation = with_code(&lines.join("\n"), escape);
+            format!("<blockquote><p class=\"plain\">{quotation}</p></blockquote>{}", as_typed(rest, names))
+        }
+        _ => as_typed(text, names),
+    }
+}
+
 /// Renders one of Convene's own messages, in which only backticks mean anything.
 pub fn inline(text: &str) -> String {
     with_code(text, escape)
@@ -156,6 +171,16 @@ mod tests {
             "<p class=\"plain\"># a*b*c <code>&lt;x&gt;</code>\n  __init__.py</p>\
              <pre tabindex=\"0\"><code>&lt;i&gt;\n</code></pre>\n<p class=\"plain\">&lt;b&gt;</p>"
         );
+    }
+
+    #[test]
+    fn a_reply_opens_with_its_quotation() {
+        assert_eq!(
+            as_typed_reply("> <a> @all\n>\n> b\n\n> c", &[]),
+            "<blockquote><p class=\"plain\">&lt;a&gt; @all\n\nb</p></blockquote><p class=\"plain\">&gt; c</p>"
+        );
+        let pasted = "> npm test\nfailed\n\nWhy?";
+        assert_eq!(as_typed_reply(pasted, &[]), as_typed(pasted, &[]));
     }
 
     #[test]

@@ -27,6 +27,10 @@ pub struct Peers {
     pub thread: Option<Mail>,
     /// The messages, each with a line that says who has read it.
     mail: Vec<(Mail, String)>,
+    /// Whether the mail is the latest, as opposed to an older page of it.
+    pub is_latest: bool,
+    /// The `before` of the page with older mail, if there is any.
+    older: Option<i64>,
     /// The jobs that wait for an approval.
     asking: Vec<String>,
 }
@@ -42,7 +46,7 @@ struct PeerRow {
 }
 
 impl Peers {
-    pub fn read(app: &App, db: &Db, project: &ProjectId, thread: Option<&str>) -> Result<Self> {
+    pub fn read(app: &App, db: &Db, project: &ProjectId, thread: Option<&str>, before: Option<i64>) -> Result<Self> {
         let sessions = app.bridge.sessions();
         let jobs = db.subagents(None, JOBS_SHOWN)?;
         let mut rows: Vec<PeerRow> = Vec::new();
@@ -60,9 +64,9 @@ impl Peers {
             }
         }
         let thread = thread.map(|id| db.mail(id)).transpose()?.flatten();
-        let mail = match &thread {
-            Some(mail) => db.thread(thread_of(&mail.conversation_id), THREAD_SHOWN)?.into_iter().rev().collect(),
-            None => latest_mail(db)?,
+        let MailPage { mail, older } = match &thread {
+            Some(mail) => MailPage::of_thread(db, mail)?,
+            None => MailPage::read(db, before)?,
         };
         let with_readers = |mail: Mail| {
             let receipts = db.receipts(mail.seq)?.into_iter().filter(|receipt| receipt.recipient != OWNER).take(8);
@@ -74,7 +78,9 @@ impl Peers {
         let base = app.access.base();
         let page = format!("{base}/projects/{project}/peers");
         let asking = super::waiting::Request::all(db, &base)?.into_iter().map(|request| request.who).collect();
-        Ok(Self { base, page, rows, thread, asking, mail: mail.into_iter().map(with_readers).collect::<Result<_>>()? })
+        let mail = mail.into_iter().map(with_readers).collect::<Result<_>>()?;
+        let is_latest = before.is_none() || thread.is_some();
+        Ok(Self { base, page, rows, thread, asking, mail, is_latest, older })
     }
 
     /// Lists the names that the owner can write to.
@@ -103,13 +109,39 @@ impl Peers {
     }
 }
 
-/// Reads the latest mail, newest first. What was written to the owner is not pushed out by what the agents write to each other.
-fn latest_mail(db: &Db) -> Result<Vec<Mail>> {
-    let mut mail = db.latest_mail(MAIL_SHOWN)?;
-    mail.extend(db.mail_to_owner(MAIL_SHOWN)?);
-    mail.sort_by_key(|mail| std::cmp::Reverse(mail.seq));
-    mail.dedup_by_key(|mail| mail.seq);
-    Ok(mail)
+struct MailPage {
+    mail: Vec<Mail>,
+    /// The `seq` that older mail comes before, if there is any.
+    older: Option<i64>,
+}
+
+impl MailPage {
+    /// Reads a page of mail, newest first. On the latest page, what was written to the owner is not pushed out by what
+    /// the agents write to each other.
+    fn read(db: &Db, before: Option<i64>) -> Result<Self> {
+        let mut page = Self::cut(db.mail_before(before.unwrap_or(i64::MAX), MAIL_SHOWN + 1)?, MAIL_SHOWN);
+        if before.is_none() {
+            page.mail.extend(db.mail_to_owner(MAIL_SHOWN)?);
+            page.mail.sort_by_key(|mail| std::cmp::Reverse(mail.seq));
+            page.mail.dedup_by_key(|mail| mail.seq);
+        }
+        Ok(page)
+    }
+
+    /// Reads the end of a message's thread, oldest first.
+    fn of_thread(db: &Db, mail: &Mail) -> Result<Self> {
+        let mut page = Self::cut(db.thread(thread_of(&mail.conversation_id), THREAD_SHOWN + 1)?, THREAD_SHOWN);
+        page.mail.reverse();
+        Ok(page)
+    }
+
+    /// Keeps the first `count` of some messages that are newest first.
+    fn cut(mut mail: Vec<Mail>, count: u32) -> Self {
+        let has_older = mail.len() > count as usize;
+        mail.truncate(count as usize);
+        let older = if has_older { mail.last().map(|mail| mail.seq) } else { None };
+        Self { mail, older }
+    }
 }
 
 /// Lists the subagents below `supervisor`, depth first.

@@ -1,10 +1,7 @@
 //! Renders the parts of a room's page around its feed: the participants, the title, the settings and the relay bar.
 
 use super::RoomSnapshot;
-use crate::{
-    model::text::count,
-    rooms::{model::Participant, reply_queue::Cause},
-};
+use crate::{model::text::count, rooms::model::Participant};
 use askama::Template;
 
 /// The list of participants in the drawer.
@@ -63,8 +60,12 @@ pub struct RelayBar<'a> {
 }
 
 impl RelayBar<'_> {
+    /// Says how many turns Continue leads to.
     fn turns(&self) -> String {
         let relay = &self.snapshot.relay;
-        count(relay.cap + relay.queue.iter().filter(|reply| reply.cause == Cause::Format).count(), "turn")
+        match relay.steps_left() {
+            0 => format!("up to {}", count(relay.cap, "turn")),
+            steps => count(steps, "turn"),
+        }
     }
 }

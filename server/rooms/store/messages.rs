@@ -106,6 +106,13 @@ impl Db<'_> {
         Ok(self.messages(filter, params![room, agent])?.pop())
     }
 
+    /// The numbers of the answers that ended without success, among the room's last `count` messages.
+    pub fn latest_failures(&self, room: &RoomId, count: u32) -> Result<Vec<i64>> {
+        let sql = "SELECT number FROM messages JOIN turns ON turns.id = turn
+                   WHERE room = ? AND number >= ? AND ending IS NOT NULL AND state != 'success'";
+        self.all(sql, params![room, self.next_number(room)? - i64::from(count)], |row| row.get(0))
+    }
+
     pub(in crate::rooms) fn last_message(&self, room: &RoomId) -> Result<Option<Message>> {
         Ok(self.messages("room = ? ORDER BY number DESC LIMIT 1", [room])?.pop())
     }

@@ -5,7 +5,7 @@ use crate::{
     http::api::Route,
     model::{Error, Result},
     rooms::{
-        self, Recovery, Until,
+        self, OnDrift, Recovery, Until,
         model::Message,
         record::{MessageRecord, RoomRecord},
     },
@@ -81,8 +81,8 @@ impl RoomRequest for RetryTurn {
         let number = last_answer.await?.number;
         let caller = context.caller();
         let asked = match self.hand_to {
-            Some(successor) => app.rooms.hand_over(room.clone(), number, successor, &caller).await?,
-            None => app.rooms.retry(room.clone(), number, self.fresh, &caller).await?,
+            Some(successor) => app.rooms.hand_over(room.clone(), number, successor, OnDrift::Fork, &caller).await?,
+            None => app.rooms.retry(room.clone(), number, self.fresh, OnDrift::Fork, &caller).await?,
         };
         Ok(SendResponse::of(asked, context))
     }

@@ -1,0 +1,85 @@
+//! Words an error's hints for a reader who is on a page, and not in a terminal.
+//!
+//! Errors are made, and often stored, below the layer that knows who will read them, so their hints name commands and
+//! flags. A hint for something that only a terminal can do, such as `convene install`, is shown as it is.
+
+/// Words that identify a hint, and what a page says in its place. The first row that matches counts.
+const REWORDED: &[(&str, &str)] = &[
+    ("--timeout allows more time", "Ask for less at once."),
+    ("`convene budget --room`", "Raise it in the room's settings."),
+    ("or with `convene budget`", "Raise it on the Spend page."),
+    ("`convene doctor` s", "The Agents page shows what is installed, and what the rest need."),
+    ("`convene list` shows", "The Agents page lists the agents, and adds new ones."),
+    ("Change it with `convene agent set", "Edit that agent on the Agents page, or choose another name."),
+    ("in its file, or pass --model", "Give it a model on the Agents page."),
+    ("Read it, then run `convene trust", "Read it in Project settings, and trust it there."),
+    ("`convene init` proposes", "Name one in Project settings."),
+    ("--no-check goes on", "Or choose to go without a check."),
+    ("`convene chat show ROOM`", "The room's drawer lists its agents, and adds others."),
+    ("`convene chat list` shows", "Search finds the rooms of every project."),
+    ("list` shows this project's", "Search finds those of every project."),
+    ("`convene council chair", "Choose another chair."),
+    ("`convene jobs list` shows", "The Jobs page lists them."),
+    ("stop it with `convene jobs cancel", "Wait for it, or stop it on its page."),
+    ("` continues it.", "Resume continues it."),
+    ("--agent OTHER", "The job's page can hand it over to another agent."),
+    ("` gives the output to the agent", "Resume, on the job's page, gives the output to the agent and checks again."),
+    ("--setup-network`", "Set-up had no network. Once you have read what it would install, check again with it."),
+    ("`convene jobs check ", "The job's page runs it."),
+    ("name another with --base", "Push that branch first, or name another base."),
+    ("Name the base with --base", "Name a base, or review only what is uncommitted."),
+    ("Name another base with --base", "Name another base, or one commit."),
+    ("or pass --staged or --commit", "Have git ignore what is not source, or review a commit or only what is staged."),
+    ("working files with --uncommitted", "Resolve it and `git add` it, or review only what is uncommitted."),
+    ("consent to that: --text-only-consent", "To seat it all the same, tick its consent in the form."),
+    (
+        "consent to that: --full-authority-consent",
+        "To run it unconfined in a throwaway worktree, tick its consent in the form.",
+    ),
+    ("`convene network enable` turns", "Turn it on, on the Network page."),
+    ("`convene network status` lists", "The Network page lists those that are."),
+    ("another with `convene network pair`", "Make another code on the other machine."),
+    ("`peers` lists who", "The Peers page lists who is online."),
+];
+
+pub fn page_hints(hints: &[String]) -> Vec<&str> {
+    hints.iter().map(|hint| reword(hint)).collect()
+}
+
+fn reword(hint: &str) -> &str {
+    REWORDED.iter().find(|(words, _)| hint.contains(words)).map_or(hint, |(_, reworded)| reworded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::{fs, path::Path};
+
+    #[test]
+    fn a_command_is_named_only_where_no_page_can_do_the_same() {
+        let terminal_only = "Read it, then run `convene agents trust ash`.";
+        let hints = ["Raise it on the Spend page, or with `convene budget`.", terminal_only].map(String::from);
+        assert_eq!(page_hints(&hints), ["Raise it on the Spend page.", terminal_only]);
+    }
+
+    /// A hint that is reworded where it is made would otherwise bring its command back to the pages unnoticed.
+    #[test]
+    fn every_row_matches_a_hint_in_the_sources() {
+        let sources = sources_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("server"));
+        let unused: Vec<_> = REWORDED.iter().filter(|(words, _)| !sources.contains(words)).collect();
+        assert!(unused.is_empty(), "{unused:?}");
+    }
+
+    fn sources_in(folder: &Path) -> String {
+        let mut sources = String::new();
+        for entry in fs::read_dir(folder).unwrap() {
+            let path = entry.unwrap().path();
+            if path.is_dir() {
+                sources += &sources_in(&path);
+            } else if path.extension().is_some_and(|it| it == "rs") && !path.ends_with("view/hints.rs") {
+                sources += &fs::read_to_string(path).unwrap();
+            }
+        }
+        sources
+    }
+}
