@@ -44,6 +44,7 @@ async function copy(button, address) {
 function quote(box, mention, prose) {
   const selection = getSelection();
   const selected = selection?.containsNode(prose, true) ? `${selection}`.trim() : "";
+  // biome-ignore lint/performance/useDomNodeTextContent: only the rendered text has a table's rows as lines.
   const lines = (selected || openingOf(prose.innerText)).split("\n");
   box.value = `${lines.map((line) => `> ${line}`.trimEnd()).join("\n")}\n\n${mention}${box.value}`;
   box.focus();

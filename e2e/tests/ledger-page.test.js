@@ -79,6 +79,7 @@ test("room, council, vote, approval and decision on real CLIs; then the ledger a
 
   await press(page, "Approve outbox");
   await guest.locator("#ruling").getByText("the owner approved it").waitFor();
+  await page.locator("#ruling:focus").waitFor();
   await guest.locator("#round-2-latest summary").first().click();
   await assertReadOnly(guest, owner);
   assert.ok(await guest.locator(".scroller").evaluate((it) => it.scrollWidth <= it.clientWidth));

@@ -4,7 +4,17 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import { test } from "node:test";
-import { assertAccessible, cards, press, profile, roomLink, say, screenshot, visit } from "../support/browser.js";
+import {
+  assertAccessible,
+  cards,
+  follow,
+  press,
+  profile,
+  roomLink,
+  say,
+  screenshot,
+  visit,
+} from "../support/browser.js";
 import { councilWorld } from "../support/councils.js";
 import { ballot } from "../support/votes.js";
 import { assertFields, BINARY, world } from "../support/world.js";
@@ -59,6 +69,14 @@ test("search finds every kind of text, takes any characters, and jumps to the me
   await page.waitForURL(/#m-1$/);
   const box = await page.locator("#m-1").boundingBox();
   assert.ok(box.y > 0 && box.y < 900, "the message is in view");
+
+  assertFields(await w.ok("search", "Filler", "--limit", "44"), { has_more: true });
+  assertFields(await w.ok("search", "Filler", "--limit", "45"), { has_more: false });
+  await page.keyboard.press("Control+k");
+  await page.keyboard.type("Filler");
+  await page.getByText("These are the first 40 results.").waitFor();
+  await follow(page, "Show more");
+  assert.equal(await page.locator("#hits a").count(), 45);
 });
 
 test("news elsewhere is marked, counted in the title, and told to the desktop only on request", async (t) => {

@@ -125,4 +125,14 @@ test("a follow-up on Peers goes where the last message went, and mail to the own
   await Promise.all([page.waitForEvent("load"), page.locator("#peers-link").click()]);
   await page.getByText("Both are done.").waitFor();
   assert.equal(await page.title(), "Peers · Convene");
+
+  await page.getByLabel("To", { exact: true }).fill("annn");
+  await page.getByLabel("Message").fill("Lost?");
+  await page.getByLabel("Message").press("Enter");
+  await page.getByText("Did you mean ann?").waitFor();
+  assert.equal(await page.getByLabel("Message").inputValue(), "Lost?");
+  for (let count = 0; count < 29; count++) await bob.send("ann", `Filler ${count}`);
+  await page.getByText("Filler 28").waitFor();
+  await follow(page, "Show older mail");
+  assert.deepEqual(await page.locator("#mail .prose").allInnerTexts(), ["And the latch.", "Oil the hinges."]);
 });

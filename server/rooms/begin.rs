@@ -160,7 +160,7 @@ impl Rooms {
 pub fn title_of(question: &str) -> String {
     let is_mention = |word: &&str| word.starts_with('@') && !word.contains(['.', '/']);
     for line in question.lines() {
-        if line.trim_start().starts_with("```") || line.starts_with(attachments::MARK) {
+        if line.trim_start().starts_with("```") || attachments::name_in(line).is_some() {
             continue;
         }
         let words: Vec<&str> = line.split_whitespace().skip_while(is_mention).collect();
