@@ -117,6 +117,15 @@ test("a person pauses, drops, retries, adds context, changes the chair and asks 
     "follow-up elm",
   ]);
   assert.match(w.prompts("follow-up").at(-1), /Use an outbox[\s\S]*And at scale 0\?[\s\S]*And at scale 1\?$/);
+
+  w.replies["follow-up elm"] = FAILURE;
+  await page.getByLabel("Ask a follow-up").fill("And the cost?");
+  await page.getByLabel("Ask a follow-up").press("Enter");
+  await page.locator("#follow-up-3 .card[data-state=error]").waitFor();
+  delete w.replies["follow-up elm"];
+  await press(page.locator("#follow-up-3"), "Ask again");
+  await page.locator("#follow-up-3 .card[data-state=success]").waitFor();
+  assert.equal(await page.locator("#follow-up-3 .card").count(), 1);
 });
 
 test("a room is taken to a council with its discussion, and a saved panel is used again", async (t) => {
