@@ -3,8 +3,7 @@
 use super::{
     Caller, Format, OnDrift, Rooms,
     answer::PendingAnswer,
-    check_text, drift, fork,
-    mentions::{self, Names},
+    check_text, drift, fork, mentions,
     model::{Body, Message, Participant, Room},
     participant, prompt,
     round::{Round, outcome_of, session_in_use},
@@ -13,7 +12,7 @@ use super::{
 use crate::{
     model::{Env, Error, ErrorKind, Result, Tier, duration, id::TurnId, identity::Identity, text, turn::Turn},
     roster::{Search, bundled},
-    runtime::{Agent, AgentCatalog, QueuedTurn, ResolvedAgent},
+    runtime::{Agent, QueuedTurn, ResolvedAgent},
     store::{Db, Tx},
 };
 use serde::{Deserialize, Serialize};
@@ -105,15 +104,7 @@ impl Rooms {
         let id = room.id.clone();
         let present = self.store.read(move |db| db.participants(&id)).await?;
         let present: Vec<String> = present.into_iter().map(|participant| participant.agent).collect();
-        let roster = self.roster(room, env)?;
-        let others: Vec<String> = roster.names().into_iter().collect();
-        let names = Names {
-            participants: &present,
-            others: &others,
-            can_join: &|agent| can_join(&roster, agent, env),
-            is_path: &|name| room.cwd.join(name).exists(),
-        };
-        mentions::resolve(text, &names)
+        mentions::asked_in(text, &present, &self.roster(room, env)?, &room.cwd, env)
     }
 
     /// Repeats the question that answer `number` was for. With `fresh_session`, the agent starts a new vendor session,
@@ -254,15 +245,6 @@ impl Rooms {
         let plan = fork::ForkPlan { reason, joining, pending, sender_key: round.message_id.clone(), upto: None };
         Ok(self.store.write(move |tx| plan.apply(tx, &round.room)).await?.into())
     }
-}
-
-/// Whether an agent could answer if a mention brought it into a room: its CLI is installed, and its key is set.
-pub fn can_join(roster: &AgentCatalog, name: &str, env: &Env) -> bool {
-    let Ok(agent) = Agent::find(roster, name, env) else { return false };
-    // A profile may name a program that is not on PATH.
-    let has_program = agent.definition.profile.is_some() || agent.program(env).is_ok();
-    let has_key = agent.endpoint.as_ref().is_none_or(|endpoint| endpoint.key(env).is_ok());
-    has_program && has_key && agent.check(Tier::ReadOnly).is_ok()
 }
 
 #[derive(Default)]

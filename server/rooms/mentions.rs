@@ -1,25 +1,54 @@
 //! Finds the `@names` in a message. A name is ignored in code, a quotation, a link, a path or an e-mail address, and
 //! after a backslash.
 
-use crate::model::{Error, ErrorKind, Result, text};
+use crate::{
+    model::{Env, Error, ErrorKind, Result, Tier, text},
+    runtime::{Agent, AgentCatalog},
+};
 use comrak::{Arena, Node, Options, nodes::NodeValue};
-use std::ops::Range;
+use std::{ops::Range, path::Path};
 
 pub const ALL: &str = "all";
 
-/// What an `@name` in a room can refer to.
-pub struct Names<'a> {
-    pub participants: &'a [String],
-    /// The agents that a mention would bring into the room.
-    pub others: &'a [String],
-    /// Whether one of `others` could run here. Only such an agent is suggested for a misspelt name.
-    pub can_join: &'a dyn Fn(&str) -> bool,
-    /// Whether the room's folder has a file or a folder of this name.
-    pub is_path: &'a dyn Fn(&str) -> bool,
+/// Returns the agents that a message asks, in order, in a room that has these participants and works in `folder`.
+pub fn asked_in(
+    message: &str,
+    participants: &[String],
+    roster: &AgentCatalog,
+    folder: &Path,
+    env: &Env,
+) -> Result<Vec<String>> {
+    let others: Vec<String> = roster.names().into_iter().collect();
+    let names = Names {
+        participants,
+        others: &others,
+        can_join: &|agent| can_join(roster, agent, env),
+        is_path: &|name| folder.join(name).exists(),
+    };
+    resolve(message, &names)
 }
 
-/// Returns the agents that a message asks, in order.
-pub fn resolve(message: &str, names: &Names) -> Result<Vec<String>> {
+/// Whether an agent could answer if a mention brought it into a room: its CLI is installed, and its key is set.
+pub fn can_join(roster: &AgentCatalog, name: &str, env: &Env) -> bool {
+    let Ok(agent) = Agent::find(roster, name, env) else { return false };
+    // A profile may name a program that is not on PATH.
+    let has_program = agent.definition.profile.is_some() || agent.program(env).is_ok();
+    let has_key = agent.endpoint.as_ref().is_none_or(|endpoint| endpoint.key(env).is_ok());
+    has_program && has_key && agent.check(Tier::ReadOnly).is_ok()
+}
+
+/// What an `@name` in a room can refer to.
+struct Names<'a> {
+    participants: &'a [String],
+    /// The agents that a mention would bring into the room.
+    others: &'a [String],
+    /// Whether one of `others` could run here. Only such an agent is suggested for a misspelt name.
+    can_join: &'a dyn Fn(&str) -> bool,
+    /// Whether the room's folder has a file or a folder of this name.
+    is_path: &'a dyn Fn(&str) -> bool,
+}
+
+fn resolve(message: &str, names: &Names) -> Result<Vec<String>> {
     let participants = names.participants;
     let known = || participants.iter().chain(names.others).map(String::as_str);
     let mut asked: Vec<String> = Vec::new();

@@ -29,7 +29,7 @@ mod watch;
 mod begin_tests;
 #[cfg(test)]
 mod tests;
-pub use ask::{Asked, Question, can_join};
+pub use ask::{Asked, Question};
 pub use begin::{FirstQuestion, Upload, title_of};
 pub use drift::OnDrift;
 pub use fork::Forking;

@@ -229,3 +229,17 @@ impl Deref for Server {
         &self.features
     }
 }
+
+/// The text of every Rust file under `folder`.
+pub fn sources_in(folder: &Path) -> String {
+    let mut sources = String::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            sources += &sources_in(&path);
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            sources += &fs::read_to_string(path).unwrap();
+        }
+    }
+    sources
+}

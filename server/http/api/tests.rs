@@ -2,7 +2,7 @@
 
 use crate::{
     http::{Shared, access::Access},
-    testing::World,
+    testing::{World, sources_in},
 };
 use axum::{
     body::{Body, to_bytes},
@@ -11,7 +11,7 @@ use axum::{
     routing::any_service,
 };
 use regex::Regex;
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 #[test]
 fn every_call_is_served() {
@@ -37,18 +37,4 @@ fn every_call_is_served() {
             assert!(answer.contains("The request is malformed"), "{method} {path} is not served: {answer}");
         }
     });
-}
-
-/// The text of every file under `folder`.
-fn sources_in(folder: &Path) -> String {
-    let mut sources = String::new();
-    for entry in fs::read_dir(folder).unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_dir() {
-            sources += &sources_in(&path);
-        } else if path.extension().is_some_and(|extension| extension == "rs") {
-            sources += &fs::read_to_string(path).unwrap();
-        }
-    }
-    sources
 }

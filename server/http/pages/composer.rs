@@ -10,7 +10,7 @@ use crate::{
         status_of,
     },
     model::{Env, Error, Result, denied::Access, id},
-    rooms::{self, Asked, Note, OnDrift, Question, model::Room},
+    rooms::{Asked, Note, OnDrift, Question, mentions, model::Room},
     runtime::project,
 };
 use axum::{
@@ -201,7 +201,7 @@ async fn matching_agents(app: &App, room: &Room, start: &str, env: &Env) -> Resu
     let roster = app.rooms.roster(room, env)?;
     for other in roster.names() {
         let is_typed = !start.is_empty() && other.to_lowercase().starts_with(start);
-        if is_typed && !present.contains(&other) && rooms::can_join(&roster, &other, env) {
+        if is_typed && !present.contains(&other) && mentions::can_join(&roster, &other, env) {
             agents.push((other, "joins the room"));
         }
     }

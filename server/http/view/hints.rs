@@ -47,13 +47,14 @@ pub fn page_hints(hints: &[String]) -> Vec<&str> {
 }
 
 fn reword(hint: &str) -> &str {
-    REWORDED.iter().find(|(words, _)| hint.contains(words)).map_or(hint, |(_, reworded)| reworded)
+    REWORDED.iter().find(|(words, _)| hint.contains(*words)).map_or(hint, |&(_, reworded)| reworded)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::{fs, path::Path};
+    use crate::testing::sources_in;
+    use std::path::Path;
 
     #[test]
     fn a_command_is_named_only_where_no_page_can_do_the_same() {
@@ -66,20 +67,8 @@ mod tests {
     #[test]
     fn every_row_matches_a_hint_in_the_sources() {
         let sources = sources_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("server"));
-        let unused: Vec<_> = REWORDED.iter().filter(|(words, _)| !sources.contains(words)).collect();
+        // One match is the row itself.
+        let unused: Vec<_> = REWORDED.iter().filter(|(words, _)| sources.matches(*words).count() < 2).collect();
         assert!(unused.is_empty(), "{unused:?}");
-    }
-
-    fn sources_in(folder: &Path) -> String {
-        let mut sources = String::new();
-        for entry in fs::read_dir(folder).unwrap() {
-            let path = entry.unwrap().path();
-            if path.is_dir() {
-                sources += &sources_in(&path);
-            } else if path.extension().is_some_and(|it| it == "rs") && !path.ends_with("view/hints.rs") {
-                sources += &fs::read_to_string(path).unwrap();
-            }
-        }
-        sources
     }
 }
