@@ -5,11 +5,7 @@ use super::model::CheckPlan;
 use crate::model::path::normalize;
 use regex::Regex;
 use serde_json::Value;
-use std::{
-    collections::BTreeSet,
-    path::Path,
-    sync::LazyLock,
-};
+use std::{collections::BTreeSet, path::Path, sync::LazyLock};
 
 static TEST_PATH: LazyLock<Regex> = LazyLock::new(|| {
     let folder = r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/";

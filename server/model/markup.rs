@@ -8,8 +8,7 @@ use std::sync::LazyLock;
 
 /// A whole line that is a fence or a rule, or else the marks of headings, quotations and bullets that open a line.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^\s*(?:(?:`{3,}|~{3,})[^`]*$|[-=*_]{3,}\s*$|(?:(?:#{1,6}|[>*-])(?:\s+|$))+)")
-        .expect("the pattern is valid")
+    Regex::new(r"^\s*(?:(?:`{3,}|~{3,})[^`]*$|[-=*_]{3,}\s*$|(?:(?:#{1,6}|[>*-])(?:\s+|$))+)").expect("a fixed pattern")
 });
 
 static INLINE: LazyLock<Regex> = LazyLock::new(|| {
@@ -17,7 +16,7 @@ static INLINE: LazyLock<Regex> = LazyLock::new(|| {
     let link = r"\B!?\[([^\]]+)\]\([^)\s]+\)";
     let emphasis = r#"\B\*{1,3}([\w`"“\[](?:[^*]*[^\s*])?)\*{1,3}\B"#;
     let struck = r"~~([^~]+)~~";
-    Regex::new(&[code, link, emphasis, struck].join("|")).expect("the pattern is valid")
+    Regex::new(&[code, link, emphasis, struck].join("|")).expect("a fixed pattern")
 });
 
 pub fn without_markdown(line: &str) -> String {
