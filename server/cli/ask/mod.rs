@@ -14,7 +14,7 @@ use crate::{
     http::api::rooms::{AskInProject, RoomCall, RoomChoice, RoomKey, SendResponse},
     model::{Error, Result, duration, text, turn::TurnState},
     rooms::{
-        Format, Question,
+        Format, OnDrift, Question,
         record::{MessageRecord, RoomRecord},
     },
 };
@@ -90,7 +90,7 @@ impl Ask {
         }
 
         let format = if only_merges { Some(Format::Merge) } else { None };
-        let question = Question { text, to, format, timeout_ms, ..Question::default() };
+        let question = Question { text, to, format, timeout_ms, on_drift: OnDrift::GoOn, ..Question::default() };
         let room = if self.continues { RoomChoice::Last } else { RoomChoice::New { name: None } };
         let client = starter::server_for(home, &cwd).await?;
         let signals = StopSignals::listen().map_err(Error::internal)?;
