@@ -5,6 +5,7 @@ import { attach, enhanceAttachments } from "./attachments.js";
 import { carryFields } from "./carry.js";
 import { enhanceCompletion } from "./completion.js";
 import { find } from "./dom.js";
+import { isSendKey } from "./enter.js";
 import { post } from "./forms.js";
 import { recall, remember } from "./storage.js";
 
@@ -79,7 +80,7 @@ function valuesOf(form, name) {
  */
 function sendOnEnter(form) {
   promptOf(form).addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (!isSendKey(event)) return;
     event.preventDefault();
     if (event.repeat) return;
     if (form.dataset.mode === "vote") find("[name=options]", HTMLTextAreaElement, form).focus();

@@ -25,7 +25,7 @@ pub fn asked_in(
         can_join: &|agent| can_join(roster, agent, env),
         is_path: &|name| folder.join(name).exists(),
     };
-    asked_among(message, &names)
+    resolve(message, &names)
 }
 
 /// Whether an agent could answer if a mention brought it into a room: its CLI is installed, and its key is set.
@@ -48,12 +48,7 @@ struct Names<'a> {
     is_path: &'a dyn Fn(&str) -> bool,
 }
 
-/// As [`asked_in`], where only the agents' names are known.
-pub fn resolve(message: &str, participants: &[String], others: &[String]) -> Result<Vec<String>> {
-    asked_among(message, &Names { participants, others, can_join: &|_| true, is_path: &|_| false })
-}
-
-fn asked_among(message: &str, names: &Names) -> Result<Vec<String>> {
+fn resolve(message: &str, names: &Names) -> Result<Vec<String>> {
     let participants = names.participants;
     let known = || participants.iter().chain(names.others).map(String::as_str);
     let mut asked: Vec<String> = Vec::new();
@@ -162,7 +157,7 @@ mod tests {
             can_join: &|agent| agent != "gemini",
             is_path: &|name| name == "Makefile",
         };
-        asked_among(message, &names)
+        resolve(message, &names)
     }
 
     fn check(message: &str, expected: &[&str]) {

@@ -56,8 +56,8 @@ impl NewRoomForm {
     }
 
     fn mentioned(&self, app: &App, room: &Room) -> Result<Vec<String>> {
-        let others = Vec::from_iter(app.rooms.roster(room, &app.env_of(&room.project))?.names());
-        mentions::resolve(&self.message, &self.agents, &others)
+        let env = app.env_of(&room.project);
+        mentions::asked_in(&self.message, &self.agents, &app.rooms.roster(room, &env)?, &room.cwd, &env)
     }
 }
 

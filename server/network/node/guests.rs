@@ -162,7 +162,7 @@ impl Node {
         if let Err(until_free) = link.guests.count_start(limit) {
             return Ok(Admission::RetryAfter(until_free.min(SLACK / 10)));
         }
-        origin.title = Some(format!("For {}: {}", link.pair.name, text::title(&request.prompt)));
+        origin.title = Some(format!("For {}: {}", link.pair.name, text::first_line(&request.prompt)));
         // Once begun, a launch must not be dropped halfway, and a stop for its turn must wait until it has a job.
         let jobs = self.parts.jobs.clone();
         let launch = tokio::spawn(async move {
