@@ -31,6 +31,7 @@ mod begin_tests;
 mod tests;
 pub use ask::{Asked, Question};
 pub use begin::{FirstQuestion, Upload, title_of};
+pub use drift::OnDrift;
 pub use fork::Forking;
 pub use handover::Handover;
 pub use notes::Note;
