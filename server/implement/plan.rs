@@ -12,7 +12,8 @@ use crate::{
     host::platform,
     jobs::{Dispatch, JobSource, JobTask, Origin, SealedJobs, model::Checkout},
     model::{
-        Env, Error, ErrorKind, Result, check::CheckRequest, id::RunId, turn_options::TextSeat, worktree::FixedStart,
+        Env, Error, ErrorKind, Result, check::CheckRequest, id::RunId, text, turn_options::TextSeat,
+        worktree::FixedStart,
     },
     reviews::{
         ReviewCommand, ReviewRequest, ReviewWorkflow,
@@ -90,7 +91,7 @@ fn write(
     if let Some(worktree) = attempt.worktree() {
         dispatch.spec.worktree = Some(Checkout::Existing(worktree.id.clone()));
     }
-    let mut origin = origin(&attempt.run.title);
+    let mut origin = origin(&text::first_line(&attempt.run.config.task));
     let name_suffix = if config.authors.len() > 1 { format!("-attempt-{}", attempt.index + 1) } else { String::new() };
     origin.overrides.start =
         Some(FixedStart { start: config.start.clone(), branch: branch_of(config, attempt.index), name_suffix });

@@ -35,7 +35,8 @@ pub struct Origin {
     pub parent: Option<Arc<TurnHandle>>,
     /// Nobody asked for this very job, so it is refused while its account bills extra usage.
     pub is_unattended: bool,
-    /// Replaces the first line of the prompt as the job's title.
+    /// Replaces the first line of the prompt as the job's title. It keeps its Markdown, since a branch is named from it,
+    /// and backticks show where a secret's value begins.
     pub title: Option<String>,
     pub resumes: Option<ResumedJob>,
     /// Warnings to add to the job's envelope.

@@ -93,7 +93,7 @@ impl PendingJob {
         let first_turn = jobs.enqueue_turn(&resolved.agent, receipt, origin)?;
         let job = Job {
             id: first_turn.turn.id.clone(),
-            title: origin.title.clone().unwrap_or_else(|| text::title(&dispatch.prompt)),
+            title: text::title(origin.title.as_ref().unwrap_or(&dispatch.prompt)),
             spec: dispatch.spec.clone(),
             source: origin.source.clone(),
             step: origin.step.clone(),
