@@ -39,6 +39,10 @@ export function enhanceStarter(starter) {
   modes.addEventListener("change", switchMode);
   // Arrow keys stay among the modes. A pointer goes on to the text.
   modes.addEventListener("pointerup", () => setTimeout(() => promptOf(chosen()).focus()));
+  // Only a question takes files, so a dropped one must not be attached out of sight.
+  addEventListener("drop", ({ dataTransfer }) => {
+    if (dataTransfer?.files.length) find("[value=ask]", HTMLInputElement, modes).click();
+  });
   keepDraft(`starter:${starter.dataset.project}`, chosen);
   shown = chosen();
   if (shown.dataset.mode === "implement") proposeCheck(shown);

@@ -57,8 +57,7 @@ impl Bridge {
         let read = move |db: &Db| {
             let Some(key) = room else {
                 let rooms = db.rooms(Some(&member.project), 50)?;
-                let lines: Vec<String> =
-                    rooms.iter().map(|it| format!("- {}: {}", it.room.name, it.room.title)).collect();
+                let lines: Vec<String> = rooms.iter().map(|room| format!("- {}: {}", room.name, room.title)).collect();
                 return Ok(if lines.is_empty() { "This project has no rooms.".into() } else { lines.join("\n") });
             };
             let room = db.room(Some(&member.project), &key)?;

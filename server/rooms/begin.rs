@@ -106,7 +106,7 @@ impl Rooms {
     async fn refuse_misspelt(&self, name: &str, project: ProjectId) -> Result<()> {
         let rooms = self.store.read(move |db| db.rooms(Some(&project), u32::MAX)).await?;
         let name = name.to_lowercase();
-        match text::closest(&name, rooms.iter().map(|summary| &*summary.room.name)) {
+        match text::closest(&name, rooms.iter().map(|room| &*room.name)) {
             Some(meant) if meant != name => {
                 Err(Error::new(ErrorKind::NotFound, format!("There is no room `{name}` in this project."))
                     .hint(format!("Did you mean `{meant}`? If not, `convene chat open {name}` makes it.")))

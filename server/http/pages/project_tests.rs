@@ -78,7 +78,7 @@ fn a_first_question_asks_only_those_ticked_and_a_refused_one_leaves_no_room() {
         asked.sort();
         assert_eq!(asked, ["ann", "bob"]);
         let stored = server.store.read(|db| db.rooms(None, 10)).await.unwrap();
-        assert_eq!(Vec::from_iter(stored.iter().map(|it| it.room.title.as_str())), ["Why?"]);
+        assert_eq!(Vec::from_iter(stored.iter().map(|room| room.title.as_str())), ["Why?"]);
         assert!(browser.get(&path).await.1.contains("2 answers"));
     });
 }

@@ -23,11 +23,6 @@ use crate::{
 };
 use rusqlite::{Row, params};
 
-pub struct RoomSummary {
-    pub room: Room,
-    pub turns: u32,
-}
-
 impl Db<'_> {
     /// The texts that the owner has written in a room and that contain `words`, the oldest first.
     pub fn owners_texts_with(&self, room: &RoomId, words: &str) -> Result<Vec<String>> {
@@ -58,17 +53,17 @@ impl Db<'_> {
             let known = self.rooms(project, 1000).unwrap_or_default();
             let place = if project.is_some() { " in this project" } else { "" };
             Error::new(ErrorKind::NotFound, format!("There is no room `{key}`{place}."))
-                .suggest(&key, known.iter().map(|summary| &*summary.room.name))
+                .suggest(&key, known.iter().map(|room| &*room.name))
                 .hint("`convene chat list` shows the rooms, and `convene chat open NAME` makes one.")
         })
     }
 
     /// The newest `limit` rooms, of one project or of all.
-    pub fn rooms(&self, project: Option<&ProjectId>, limit: u32) -> Result<Vec<RoomSummary>> {
+    pub fn rooms(&self, project: Option<&ProjectId>, limit: u32) -> Result<Vec<Room>> {
         self.all(
             "SELECT * FROM rooms WHERE project = coalesce(?, project) ORDER BY seq DESC LIMIT ?",
             params![project, limit],
-            |row| Ok(RoomSummary { room: read(row)?, turns: row.get("turns")? }),
+            read,
         )
     }
 
@@ -176,7 +171,7 @@ impl Tx<'_> {
     ///
     /// Their vendor sessions end: those are full of the old paths, and some CLIs resume one only where it began.
     pub fn move_rooms(&self, project: &ProjectId, moved: &Move) -> Result<()> {
-        for RoomSummary { mut room, .. } in self.rooms(Some(project), u32::MAX)? {
+        for mut room in self.rooms(Some(project), u32::MAX)? {
             if let Some(folder) = moved.follow(&room.cwd) {
                 let sql = "UPDATE participants SET session = NULL WHERE room = ? AND session IS NOT NULL";
                 if self.run(sql, [&room.id])? > 0 {

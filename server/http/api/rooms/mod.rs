@@ -60,7 +60,7 @@ impl Call for ListRooms {
         let origin = app.access.origin();
         let rooms = app.store.read(move |db| {
             let found = db.rooms(project_id(db, self.project)?.as_ref(), u32::MAX)?;
-            found.iter().map(|found| RoomRecord::read(db, &found.room, &origin)).collect()
+            found.iter().map(|room| RoomRecord::read(db, room, &origin)).collect()
         });
         Ok(RoomList { rooms: rooms.await? })
     }
