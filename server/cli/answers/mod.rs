@@ -25,7 +25,6 @@ use serde_json::{Value, json};
 use std::{
     cell::{Cell, RefCell},
     collections::HashSet,
-    time::Duration,
 };
 
 /// The answers that a request has queued under one message.
@@ -129,8 +128,7 @@ impl QueuedAnswers {
             printer.borrow_mut().print(&snapshot.answers);
             let bytes: usize = snapshot.answers.iter().map(|answer| answer.text.len()).sum();
             latest.replace(snapshot.answers);
-            // Each snapshot holds the whole text, so this keeps the traffic under a megabyte a second.
-            tokio::time::sleep(Duration::from_micros(bytes as u64)).await;
+            region::pause_after_fetching(bytes).await;
             Ok(())
         };
         region::animate(wait, refresh, |screen| printer.borrow().frame(&latest.borrow(), screen)).await

@@ -103,6 +103,9 @@ impl Ask {
         if self.continues {
             output.note(&format!("Continuing “{}”.", conversation.room.title));
         }
+        for notice in &asked.notices {
+            output.note(notice);
+        }
         let task = if only_merges { " to merge the last answers" } else { "" };
         let then =
             if merges_afterwards && queued.answers.len() > 1 { " One more turn merges the answers." } else { "" };

@@ -27,19 +27,20 @@ pub async fn show_during<T>(wait: impl Future<Output = T>, client: &Client, job:
     let refresh = async || {
         let view = client.call(&GetJob { key: key.clone(), seen }).await?;
         seen = Some(view.revision);
+        let bytes: usize = view.job.turns().map(|(_, turn)| turn.progress.text.len()).sum();
         latest.replace(view.job);
+        region::pause_after_fetching(bytes).await;
         Ok(())
     };
     region::animate(wait, refresh, |screen| frame(&latest.borrow(), screen.for_text(), now_ms())).await
 }
 
 fn frame(job: &Job, screen: Screen, now_ms: i64) -> Vec<Line> {
-    if let Some((what, run)) = running_commands(job) {
-        let command = run.last_command.as_ref().or(run.commands.first());
-        return vec![spinner_line(what, command.map_or("", String::as_str), now_ms)];
+    if let Some(sentence) = running_commands(job) {
+        return vec![spinner_line("", &sentence, now_ms)];
     }
     let Some((role, turn)) = job.turns().find(|(_, turn)| turn.ending.is_none()) else {
-        return vec![spinner_line(&job.turn().receipt.agent, "finishing", now_ms)];
+        return vec![spinner_line("", "working", now_ms)];
     };
 
     let mut lines = Vec::new();
@@ -60,13 +61,14 @@ fn frame(job: &Job, screen: Screen, now_ms: i64) -> Vec<Line> {
     lines
 }
 
-/// The project's own commands that are running for the job, and what they are for.
-fn running_commands(job: &Job) -> Option<(&'static str, &CommandRun)> {
-    let check = job.observations.check.as_ref();
-    let runs = [
-        ("Set-up", job.observations.setup.as_ref()),
-        ("Set-up", check.and_then(|check| check.setup.as_ref())),
-        ("Check", check.map(|check| &check.run)),
-    ];
-    runs.into_iter().find_map(|(what, run)| Some((what, run.filter(|run| run.is_running())?)))
+/// Says which of the project's own commands is running for the job, if one is.
+fn running_commands(job: &Job) -> Option<String> {
+    if let Some(setup) = &job.observations.setup
+        && setup.is_running()
+    {
+        return Some(setup.sentence("Set-up"));
+    }
+    let check = job.latest_check()?;
+    let is_running = check.run.is_running() || check.setup.as_ref().is_some_and(CommandRun::is_running);
+    if is_running { Some(check.sentence()) } else { None }
 }

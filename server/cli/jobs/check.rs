@@ -1,11 +1,11 @@
 //! `convene jobs check`: runs the check in a job's worktree, and prints the verdict.
 
-use super::status_line;
 use crate::{
     cli::{
         Output,
         check_flags::{SandboxFlags, check_request},
         client::{self, Client},
+        dispatch::progress,
     },
     host::{self, platform::StopSignals},
     http::api::checks::{CancelCheck, CheckJob},
@@ -43,7 +43,7 @@ pub async fn run(client: &Client, job: &Job, args: CheckArgs, output: &Output) -
     };
     let mut signals = StopSignals::listen().map_err(Error::internal)?;
     let call = CheckJob { job: job.id.clone(), request };
-    let mut checked = pin!(status_line::show_during(client.call(&call), client, job));
+    let mut checked = pin!(progress::show_during(client.call(&call), client, job.clone(), output));
     let check = tokio::select! {
         check = &mut checked => check?,
         () = signals.next() => {

@@ -5,7 +5,6 @@ pub(super) mod check;
 mod list;
 mod log;
 mod open;
-pub(super) mod status_line;
 pub(super) mod worktree;
 
 use super::{Output, client::Client, dispatch, starter, text_input};

@@ -49,6 +49,11 @@ pub async fn animate<T>(
     ended
 }
 
+/// Keeps a `refresh` that fetches the whole text each time under a megabyte a second.
+pub async fn pause_after_fetching(bytes: usize) {
+    tokio::time::sleep(Duration::from_micros(bytes as u64)).await;
+}
+
 /// How many lines a frame may have. A taller one would scroll out of reach, and could not be erased.
 pub fn height(screen: Screen) -> usize {
     screen.height.saturating_sub(3).max(1)

@@ -70,6 +70,12 @@ impl Db<'_> {
         self.messages("room = ? AND posted > ? ORDER BY posted", params![room, cursor])
     }
 
+    /// The texts of the notices that were posted at or after a time.
+    pub fn notices_since(&self, room: &RoomId, at_ms: i64) -> Result<Vec<String>> {
+        let sql = "SELECT text FROM messages WHERE room = ? AND kind = 'notice' AND at_ms >= ? ORDER BY number";
+        self.all(sql, params![room, at_ms], |row| row.get(0))
+    }
+
     /// The answers that are queued or being written.
     pub fn pending_answers(&self, room: &RoomId) -> Result<Vec<Message>> {
         let mut pending = self.messages("room = ? AND posted IS NULL", [room])?;

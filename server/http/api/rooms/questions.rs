@@ -7,7 +7,7 @@ use crate::{
         App,
         api::{Call, Route, Sender},
     },
-    model::{Env, Result},
+    model::{Env, Result, now_ms},
     rooms::{
         FirstQuestion, Question, Upload, Watch,
         record::{MessageRecord, RoomRecord},
@@ -38,6 +38,8 @@ pub enum RoomChoice {
 pub struct AskedInRoom {
     pub room: RoomRecord,
     pub sent: SendResponse,
+    /// What the room said as the question was put, such as that an agent's model has changed.
+    pub notices: Vec<String>,
 }
 
 impl Call for AskInProject {
@@ -49,6 +51,7 @@ impl Call for AskInProject {
         let cwd = files::existing_folder(&cwd, "project folder")?;
         let project = git::project(&cwd).id;
         let caller = sender.clone().caller(&app, &project, env);
+        let began_ms = now_ms();
         let (room, asked) = match room {
             RoomChoice::New { name } => {
                 let first = FirstQuestion { cwd, question, files, ..FirstQuestion::default() };
@@ -56,9 +59,11 @@ impl Call for AskInProject {
             }
             RoomChoice::Last => app.rooms.follow_up(project, question, files, &caller).await?,
         };
+        let id = room.id.clone();
+        let notices = app.store.read(move |db| db.notices_since(&id, began_ms)).await?;
         let record = record_of(&app, room.clone()).await?;
         let sent = SendResponse::of(asked, RoomContext { app, room, sender, env: Env::default() });
-        Ok(AskedInRoom { room: record, sent })
+        Ok(AskedInRoom { room: record, sent, notices })
     }
 }
 
