@@ -214,7 +214,8 @@ fn describe_policy(vote: &deliberations::Vote, voters: &[&Receipt]) -> String {
     };
     add("Options", policy.options.iter().map(option).collect());
     let voter = |receipt: &&Receipt| {
-        format!("{} ({}), {}", receipt.agent, AgentSnapshot::from(*receipt).line(), receipt.billing.source.label())
+        let setup = AgentSnapshot::from(*receipt).line();
+        format!("{} ({setup}), billing: {}", receipt.agent, receipt.billing.source.label())
     };
     add("Voters", voters.iter().map(voter).collect());
     let rounds = text::count(policy.rounds, "round");
