@@ -15,7 +15,7 @@ import { worldWith } from "../support/worktrees.js";
 import { assertFields, until, world } from "../support/world.js";
 
 /** These need a git repository. */
-const TESTED_ELSEWHERE = ["implement", "job_diff", "apply_job"];
+const TESTED_ELSEWHERE = ["job_diff", "apply_job"];
 
 test("every tool is listed in under 30 KB, works, and names what is wrong with bad arguments", async (t) => {
   const w = await world(t, { clis: ["claude", "codex", "opencode"] });
