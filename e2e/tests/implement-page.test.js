@@ -99,7 +99,7 @@ test("a run is followed from a question, a failed check and a finding to ready, 
     /Asked: A share, or.*A share\..*Failed.*1 existing test file.*40_000.*1 high.*past the end.*Clean/is,
   );
   assert.equal(await page.locator("#implementation :is(img, i)").count(), 0);
-  assert.equal(await page.locator("#checkout").innerText(), "Your checkout is untouched");
+  assert.equal(await page.locator("#applied-or-not").innerText(), "Your checkout is untouched");
   await screenshot(page, "implement-ready");
   await assertAccessible(page);
 
