@@ -55,7 +55,7 @@ pub fn of(attempt: &Attempt) -> Vec<Flag> {
     }
     let has_failed_check = attempt.steps.iter().any(|step| step.work.check().is_some_and(|check| !check.passed()));
     if has_failed_check && attempt.run.fails_on_base() {
-        add(FlagKind::FailsOnBase, "The check also fails on the base, without this change.".into(), &[]);
+        add(FlagKind::FailsOnBase, "The check failed on the base too, before this change.".into(), &[]);
     }
     if let Some(setup) = attempt.latest_check().and_then(|check| check.setup.as_ref())
         && setup.has_found_fault()

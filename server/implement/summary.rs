@@ -242,7 +242,7 @@ impl<'a> AttemptSummary<'a> {
 
     /// The size of the change, as in `4 files +132 −11`.
     pub fn size(&self) -> Option<String> {
-        let Inspection { files, added, removed, .. } = self.attempt.latest_inspection()?;
+        let Inspection { files, added, removed, .. } = self.attempt.latest_inspection().filter(|it| it.files > 0)?;
         Some(format!("{} +{added} −{removed}", text::count(*files, "file")))
     }
 

@@ -113,6 +113,9 @@ impl TextReport<'_> {
             if summary.attempts.len() > 1 {
                 self.lines.push(String::new());
                 self.add_painted(Style::new().bold(), &heading(summary, attempt));
+                if let Some(branch) = attempt.branch() {
+                    self.add(branch, INDENT);
+                }
                 self.add(&with_reset_time(&attempt.reason, attempt), INDENT);
             }
             if has_steps {
@@ -213,7 +216,6 @@ impl TextReport<'_> {
 fn heading(summary: &Summary, attempt: &AttemptSummary) -> String {
     let index = attempt.attempt.index;
     let mut facts = vec![format!("Attempt {}, by {}: {}", index + 1, attempt.agent(), attempt.label())];
-    facts.extend(attempt.branch().map(String::from));
     facts.extend(attempt.size());
     if summary.recommended == Some(index) {
         facts.push("recommended".to_owned());
