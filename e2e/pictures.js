@@ -8,7 +8,7 @@ import { commit } from "./support/repository.js";
 import { answer, BUG, plantBug, SAME_BUG } from "./support/reviews.js";
 import { BINARY, E2E, world } from "./support/world.js";
 
-const WINDOW = { viewport: { width: 1280, height: 800 }, reducedMotion: "reduce" };
+const WINDOW = { viewport: { width: 1440, height: 900 }, reducedMotion: "reduce" };
 
 const QUESTION = "Why do we lose an order event once a week?";
 const FOLLOW_UP = "What should we fix first?";
@@ -44,14 +44,14 @@ test("a room and the first page, with the real claude and codex on the mock mode
   const source = "src/orders/place.rs";
   commit(w, { [source]: "tx.commit().await?;\nbus.publish(event).await?;\n" });
   plantBug(w);
-  w.mock.script = ({ from }) => answer([from === "claude" ? BUG : SAME_BUG]);
+  w.mock.script = ({ from }) => answer(from === "claude" ? BUG : SAME_BUG);
   await w.run(["review"]);
 
   w.mock.script = ({ from, prompt, afterTool }) => {
     if (prompt.includes(FOLLOW_UP)) return SECOND_ANSWERS[from];
     return afterTool ? FIRST_ANSWERS[from] : { tool: { read: path.join(w.project, source) } };
   };
-  await w.ok("ask", QUESTION);
+  await w.ok("ask", "--with", "claude,codex", QUESTION);
   await w.ok("ask", "-c", FOLLOW_UP);
 
   const page = await visit(t, await w.link(), WINDOW);

@@ -29,7 +29,7 @@ test("the README's commands ask two vendors, follow up, review a change and brin
 
   const [doctor, answers, , review, , implementation] = printed;
   assertFields(JSON.parse(doctor), { usable_backends: ["claude", "codex"] });
-  assert.match(answers, /what claude thinks.*what codex thinks/s);
+  for (const vendor of ["claude", "codex"]) assert.ok(answers.includes(`what ${vendor} thinks`), answers);
   const followUp = w.mock.requests.find(({ from, prompt }) => from === "codex" && prompt.includes("fix first?"));
   assert.match(followUp.prompt, /what claude thinks/);
   assertFields(JSON.parse(review), { verdict: "pass", coverage: { reviewed: ["orders.js"] } });
