@@ -21,7 +21,7 @@ export function enhanceStarter(starter) {
     // The completions take Enter while they are open, so they listen first.
     if (form.dataset.mode === "ask") enhanceAsking(form);
     sendOnEnter(form);
-    form.addEventListener("change", () => showTurns(form));
+    form.addEventListener("change", () => describe(form));
     form.querySelector(".starter-foot a")?.addEventListener("click", () => carryFields(form));
   }
 
@@ -49,7 +49,7 @@ export function enhanceStarter(starter) {
   // A browser restores the ticks after Back, and sends no event for that.
   addEventListener("pageshow", () => {
     switchMode();
-    forms.forEach(showTurns);
+    forms.forEach(describe);
   });
 }
 
@@ -97,6 +97,19 @@ function sendOnEnter(form) {
     event.preventDefault();
     target.click();
   });
+}
+
+/**
+ * Brings a form in step with its ticks. Consent is asked only for the agents that are to vote.
+ * @param {HTMLFormElement} form
+ */
+function describe(form) {
+  showTurns(form);
+  for (const consent of /** @type {NodeListOf<HTMLInputElement>} */ (
+    form.querySelectorAll("[name=text_only_consent]")
+  )) {
+    consent.parentElement?.toggleAttribute("hidden", !valuesOf(form, "agent").includes(consent.value));
+  }
 }
 
 /** @param {HTMLFormElement} form */

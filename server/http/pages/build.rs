@@ -2,10 +2,14 @@
 //!
 //! The form is sent to its own address, whose query names its source.
 
-use super::{Frame, PageQuery, Subject, Workspace, go_to};
+use super::{
+    Frame, PageQuery, Subject, Workspace,
+    choices::{Choice, Choices},
+    go_to,
+};
 use crate::{
     flows::{BuildDraft, BuildSource},
-    host::{Home, off_thread},
+    host::off_thread,
     http::{
         App,
         extract::{Query, malformed},
@@ -16,15 +20,11 @@ use crate::{
         DEFAULT_ROUNDS, ImplementRequest, ImplementWorkflow, MOST_ROUNDS, TaskInput, UNCOMMITTED_WARNING,
         model::{JUDGE_TURNS, MOST_LIMIT_WAITS, OnLimit, turns_per_write},
     },
-    model::{Env, Error, ErrorKind, Result, Tier, duration},
+    model::{Error, ErrorKind, Result, duration},
     reviews::findings::{self, Finding},
     roster::project_config::{ProjectConfig, ReviewDefaults},
     runs::Workflow,
-    runtime::{self, AgentCatalog},
-    setup::{
-        agent_status::{self, CONSENTING},
-        init::{self, Proposal},
-    },
+    setup::init::{self, Proposal},
     store::{Db, Listed},
 };
 use askama::Template;
@@ -59,9 +59,9 @@ struct BuildPage {
 }
 
 /// An agent that can edit files.
-pub(super) struct Writer {
-    pub name: String,
-    backend: &'static str,
+struct Writer {
+    name: String,
+    backend: String,
     is_bundled: bool,
     is_ticked: bool,
 }
@@ -101,9 +101,9 @@ pub async fn page(
         let run = trial.as_ref().ok().map(|preview| &preview.run);
         let default_author = run.and_then(|run| run.config.authors.first()).map(|author| author.name());
         let defaults = ReviewDefaults::load(&draft.cwd, &caller.env, &app.home).unwrap_or_default();
-        let roster = runtime::roster(&draft.search, &draft.cwd, &caller.env, &app.home)?;
+        let agents = Choices::at(&draft.search, &draft.cwd, &caller.env, &app.home)?;
         view::render(&BuildPage {
-            writers: writers(&roster, default_author, &caller.env, &app.home),
+            writers: writers(agents, default_author),
             turns_per_write: turns_per_write(defaults.reviewers.len().max(1)),
             has_uncommitted_work: run.is_some_and(|run| run.warnings.iter().any(|it| it == UNCOMMITTED_WARNING)),
             // The owner can still name an agent of their own where no vendor's CLI is found.
@@ -120,17 +120,14 @@ pub async fn page(
 }
 
 /// The installed CLIs, then the user's own agents, then the bundled ones. One of them is ticked.
-pub(super) fn writers(roster: &AgentCatalog, default: Option<&str>, env: &Env, home: &Home) -> Vec<Writer> {
-    let mut all = agent_status::all(roster, env);
-    all.sort_by_key(|status| (!status.file.is_cli, status.is_bundled()));
+fn writers(agents: Choices, default: Option<&str>) -> Vec<Writer> {
     let mut writers = Vec::new();
-    for status in &all {
-        let Ok(agent) = status.usable_at(Tier::SafeEdit, CONSENTING, env, home) else { continue };
-        if agent.backend.is_text_only() || agent.remote.is_some() || agent.definition.tier() == Tier::ReadOnly {
-            continue;
+    // An agent that no room can use may still write, since a worktree gives it the isolation that it needs.
+    let Choices { own, broken, bundled, unavailable } = agents;
+    for (choices, is_bundled) in [(own, false), (broken, false), (bundled, true), (unavailable, true)] {
+        for Choice { name, backend, .. } in choices.into_iter().filter(|choice| choice.can_write) {
+            writers.push(Writer { name, backend, is_bundled, is_ticked: false });
         }
-        let name = status.file.name.clone();
-        writers.push(Writer { name, backend: agent.backend.name(), is_bundled: status.is_bundled(), is_ticked: false });
     }
     let ticked = writers.iter().position(|writer| Some(writer.name.as_str()) == default).unwrap_or(0);
     if let Some(writer) = writers.get_mut(ticked) {

@@ -7,7 +7,7 @@ use crate::{
     model::{Env, Error, Result, Tier, turn::Source, turn_options::Isolation},
     roster::Search,
     runtime::{self, AgentCatalog, VendorLimits},
-    setup::agent_status::{self, AgentStatus},
+    setup::agent_status::{self, AgentStatus, CONSENTING},
 };
 use askama::Template;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,8 @@ pub struct Choice {
     /// The digest of the agent's file.
     pub sha256: String,
     pub text_only: bool,
+    /// Whether the agent can edit files in a worktree on this machine.
+    pub can_write: bool,
     /// The lowest tier that the agent can run at.
     pub least: Result<Tier>,
     /// The tier that the agent runs at in a job, or why its own tier is refused.
@@ -148,6 +150,9 @@ impl Choice {
             endpoint: agent.ok().and_then(|agent| Some(agent.endpoint.as_ref()?.url(""))),
             sha256: file.origin.sha256.clone(),
             text_only: agent.is_ok_and(|agent| agent.backend.is_text_only()),
+            can_write: agent.is_ok_and(|agent| {
+                !agent.backend.is_text_only() && agent.remote.is_none() && agent.definition.tier() > Tier::ReadOnly
+            }) && status.usable_at(Tier::SafeEdit, CONSENTING, env, home).is_ok(),
             in_jobs: status
                 .usable(env, home)
                 .map(|agent| agent.definition.tier())

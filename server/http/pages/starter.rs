@@ -3,7 +3,6 @@
 //! Each mode is a form of its own, which is sent to the same handler as that kind's full form.
 
 use super::{
-    build,
     choices::{ChairOptions, Choice, Choices},
     review_form,
 };
@@ -110,7 +109,7 @@ impl Starter {
         let review = ReviewDefaults::load(folder, env, home).unwrap_or_default();
         let reviewers = if review.reviewers.is_empty() { &asked } else { &review.reviewers };
 
-        let writers: Vec<String> = build::writers(roster, None, env, home).into_iter().map(|it| it.name).collect();
+        let writers: Vec<String> = candidates.all().filter(|it| it.can_write).map(|it| it.name.clone()).collect();
         let writer = asked.iter().find(|name| writers.contains(name)).or(writers.first());
 
         let config = CouncilConfig { cwd: folder.to_owned(), text_seat: TextSeat::Allowed, ..CouncilConfig::default() };
@@ -126,8 +125,7 @@ impl Starter {
             mode,
             asked: readers("Whom to ask", &asked),
             reviewers: readers("Reviewers", reviewers),
-            writers: candidates
-                .picker("Who writes it", &Vec::from_iter(writer.cloned()), |it| writers.contains(&it.name)),
+            writers: candidates.picker("Who writes it", &Vec::from_iter(writer.cloned()), |it| it.can_write),
             members: readers("Members", &members),
             voters: readers("Voters", voters),
             chairs: agents.chair_options(&chair, &[], limits),
