@@ -40,7 +40,7 @@ test("in a narrow pane and by keyboard, a newcomer asks two vendors, follows up,
 
   await goHome();
   await activate("button", "Review this change");
-  await page.locator("#verdict").getByText("Incomplete").waitFor();
+  await page.locator("#latest[data-state=finished]").waitFor();
 
   await goHome();
   w.author = turnThatRuns("touch outbox.sql");
