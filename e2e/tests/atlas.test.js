@@ -140,7 +140,7 @@ test("an agent is added from the drawer, and goes on in the same room when its t
     await page.locator("[name=agent]").selectOption("claude");
     await page.getByLabel("What it may do").selectOption(tier);
     await page.getByRole("button", { name: "Add", exact: true }).click();
-    await page.locator("#roll li", { hasText: "claude" }).getByText(tier).waitFor();
+    await page.locator("#seat-claude p").getByText(`· ${tier}`).waitFor();
   };
   await seat("read-only");
   await say(page, "@claude one");

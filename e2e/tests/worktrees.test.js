@@ -167,6 +167,8 @@ test("real codex edits in a worktree, and the job page shows the diff, has it re
   git(w, "checkout", "src/place.rs");
   await page.getByText("Discard", { exact: true }).click();
   await page.getByText("These changes have not been applied to your checkout.").waitFor();
+  await page.locator("#unapplied").scrollIntoViewIfNeeded();
+  await screenshot(page, "job-discard-400");
   await page.getByRole("button", { name: "Apply" }).click();
   await page.locator("#changes .badge").getByText("applied").waitFor();
   assert.equal(w.read("src/place.rs"), fixed);
