@@ -48,6 +48,6 @@ if (document.getElementById("review")) enhanceReview(find("#review", HTMLElement
 if (document.getElementById("review-form")) enhanceReviewForm(find("#review-form", HTMLFormElement));
 if (document.getElementById("starter")) enhanceStarter(find("#starter", HTMLElement));
 if (document.getElementById("checkout")) followCheckout(find("#checkout", HTMLFormElement));
-if (document.getElementById("chairs")) refreshChairs(find("#chairs", HTMLSelectElement));
+if (document.getElementById("chair-choices")) refreshChairs(find("#chair-choices", HTMLSelectElement));
 receiveCarriedFields();
 follow(base, stream, applyPatches);
