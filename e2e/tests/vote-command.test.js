@@ -70,10 +70,10 @@ test("a slip in a council or a vote is named, and nobody is asked", async (t) =>
     [["vote"], /needs a question and its options/],
     [["vote", "aprove", "1a2b"], /Did you mean `approve`/],
     [["vote", "Which?", "outbox,queue"], /spaces between them/],
-    [["vote", "Which?", "a", "b"], /doctor|install/i],
     [["vote", "Which?", "a", "b", "--quorum", "4", ...VOTERS], /needs 4 seats/],
   ])
     assertFields(await w.run(args), { code: 1, stdout: said });
+  assertFields(await w.run(["vote", "Which?", "a", "b"]), { code: 127, stdout: /install/i });
   assertFields(await w.ok("vote", "Which?", "a", "b", "--dry-run", ...VOTERS), { max_turns: 6 });
   assert.deepEqual(w.mock.requests, []);
 });
