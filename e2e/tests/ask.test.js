@@ -82,20 +82,20 @@ test("a wide terminal streams tall answers side by side, and ends with each line
   const w = await withAgents(t);
   const rest = gate();
   const escapes = "\x1b]2;taken\x07&#27;]2;taken&#7;";
-  w.mock.script = ({ body }) => ({ say: [points(body.model, 20), rest.promise, `${escapes}**The end.**`] });
+  w.mock.script = ({ body }) => ({ say: [points(body.model, 20), rest, `${escapes}**The end.**`] });
   const terminal = inTmux(t, w, "convene ask --with a,b Why; echo exit $?", { columns: 100, rows: 16 });
   await terminal.shows(/Point a20\. +│ Point b20\./);
   rest.open();
   await terminal.shows(/\/s\/\S+\/rooms\/\w+\s+exit 0/);
   assert.equal(terminal.history().match(/^Point a(\d+)\. +│ Point b\1\./gm).length, 20);
   assert.doesNotMatch(terminal.history(), /so far|earlier line|\*\*/);
-  assert.ok(terminal.history("-e").includes("\x1b[1mThe end."));
+  assert.match(terminal.history("-e"), /[[;]1m(.\[\d+m)*The end\./, "it is bold");
   assert.doesNotMatch(terminal.tmux("display-message", "-p", "#{pane_title}"), /taken/);
 });
 
 test("a narrow terminal has one answer after another, and Ctrl-C stops them and keeps their text", async (t) => {
   const w = await withAgents(t);
-  w.mock.script = ({ body }) => ({ say: [points(body.model, 12), gate().promise] });
+  w.mock.script = ({ body }) => ({ say: [points(body.model, 12), gate()] });
   const command = "trap : INT; NO_COLOR=1 CLICOLOR_FORCE=1 convene ask --with a,b --merge Why; echo exit $?";
   const terminal = inTmux(t, w, command, { columns: 50, rows: 16 });
   await terminal.shows(/ a .*24 words so far\s+. b .*24 words so far/);
@@ -110,7 +110,7 @@ test("a narrow terminal has one answer after another, and Ctrl-C stops them and 
 test("dispatch, chat say and council show on a terminal what their agents are doing", async (t) => {
   const w = await withAgents(t);
   w.env.SUMMON_ALLOW_TEXT_ONLY = "1";
-  w.mock.script = () => ({ say: ["Three words here. ", gate().promise] });
+  w.mock.script = () => ({ say: ["Three words here. ", gate()] });
   for (const [command, shown] of [
     ["dispatch --agent a --prompt Why", /Three words here\.\s+. a .*3 words so far/],
     ["chat say plan '@a Why?'", /Three words here\.\s+. a .*3 words so far/],
