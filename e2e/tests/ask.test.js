@@ -54,7 +54,7 @@ test("ask in a script: a bare answer, a failure, an open pipe and refusals", asy
   assertFields(await w.run(["ask", "--with", "a,b", "--merge", "Why?"]), {
     code: 1,
     stdout: "── b\nFine.\n\n",
-    stderr: /a: failed.*not two answers to merge/s,
+    stderr: /a: failed.*not two answers to merge.*To leave out a, add `--with b`/s,
   });
 
   for (const [args, code, stderr] of [

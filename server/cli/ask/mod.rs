@@ -180,21 +180,19 @@ impl Conversation<'_> {
         if self.output.json {
             self.output.show(&report, String::new);
         } else {
-            self.say_how_to_go_on().await;
+            self.say_how_to_go_on(&ended.answers).await;
         }
         Ok(if was_interrupted { INTERRUPTED.into() } else { u8::from(!has_succeeded).into() })
     }
 
     /// Has the first agent that answered combine the answers. Returns nothing if there are fewer than two.
     async fn merge(&self, answers: &[MessageRecord]) -> Result<Option<EndedAnswers>> {
-        let is_whole =
-            |message: &&MessageRecord| message.answer.as_ref().is_some_and(|it| it.status == TurnState::Success);
-        let whole: Vec<&MessageRecord> = answers.iter().filter(is_whole).collect();
+        let whole = agents_in(answers, TurnState::Success);
         let [first, _, ..] = whole[..] else {
             self.output.note("\nThere are not two answers to merge, so no turn was spent on that.");
             return Ok(None);
         };
-        let to = vec![first.author.clone()];
+        let to = vec![first.to_owned()];
         let request = Question { to, format: Some(Format::Merge), timeout_ms: self.timeout_ms, ..Question::default() };
         let room = RoomKey { key: self.room.room_id.to_string(), project: None };
         let signals = StopSignals::listen().map_err(Error::internal)?;
@@ -207,9 +205,26 @@ impl Conversation<'_> {
         queued.follow(&self.client, self.home, self.output, signals).await.map(Some)
     }
 
-    async fn say_how_to_go_on(&self) {
+    async fn say_how_to_go_on(&self, answers: &[MessageRecord]) {
+        let failed = agents_in(answers, TurnState::Error);
+        let answered = agents_in(answers, TurnState::Success);
+        if !failed.is_empty() && !answered.is_empty() {
+            self.output.note(&format!("\nTo leave out {}, add `--with {}`.", failed.join(" and "), answered.join(",")));
+        }
         let page = format!("/rooms/{}", self.room.room_id);
         let link = browser::link_for_stderr(&self.client, self.room.cwd.clone(), page, &self.room.url).await;
         self.output.note(&format!("\nFollow up with `convene ask -c \"…\"`, or in the atlas:\n{link}"));
     }
+}
+
+/// The agents that have an answer in this state, each once.
+fn agents_in(answers: &[MessageRecord], state: TurnState) -> Vec<&str> {
+    let mut agents: Vec<&str> = Vec::new();
+    for message in answers {
+        let is_in_state = message.answer.as_ref().is_some_and(|answer| answer.status == state);
+        if is_in_state && !agents.contains(&message.author.as_str()) {
+            agents.push(&message.author);
+        }
+    }
+    agents
 }
