@@ -137,6 +137,9 @@ impl ImplementRequest {
                 if self.start == StartPoint::default() && start::has_uncommitted_work(repo, env).await {
                     warnings.push(UNCOMMITTED_WARNING.to_owned());
                 }
+                if self.start.with_changes {
+                    warnings.extend(start::left_behind_warning(repo, env).await?);
+                }
                 start::resolve(repo, &self.start, env).await?
             }
         };
