@@ -2,7 +2,7 @@
 
 use super::{
     model::{ImplementStep, Implementation, Message, Purpose, Stage},
-    work::{ActionResult, AuthorTurn, Committed, Inspection, OpenFinding, ReviewResult},
+    work::{ActionResult, AuthorTurn, Committed, DismissedFinding, Inspection, OpenFinding, ReviewResult},
 };
 use crate::model::{check::Check, spend::Spend, worktree::Worktree};
 
@@ -209,6 +209,19 @@ impl<'a> Attempt<'a> {
     pub fn current_review(&self) -> Option<&'a ReviewResult> {
         let steps = self.reviews_of(&self.latest_inspection()?.tree);
         steps.into_iter().filter_map(|step| step.work.review()).rfind(|review| review.is_conclusive)
+    }
+
+    /// Every finding that the owner has dismissed in any of the attempt's reviews, each once, oldest first.
+    pub fn dismissed_findings(&self) -> Vec<&'a DismissedFinding> {
+        let mut dismissed: Vec<&DismissedFinding> = Vec::new();
+        for review in self.steps.iter().copied().filter_map(|step| step.work.review()) {
+            for finding in &review.dismissed {
+                if dismissed.iter().all(|earlier| earlier.origin != finding.origin) {
+                    dismissed.push(finding);
+                }
+            }
+        }
+        dismissed
     }
 
     /// Every finding that an author has disputed, oldest first.

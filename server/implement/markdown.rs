@@ -61,12 +61,11 @@ pub fn pull_request(summary: &Summary, index: usize, redactor: &Redactor) -> Str
     parts.join("\n\n")
 }
 
-/// A list of the open findings, and one of the flags. `inline` makes a text fit to be shown there.
+/// Lists the open findings, the dismissed ones and the flags. `inline` makes a text fit to be shown there.
 fn remarks(attempt: &AttemptSummary, inline: impl Fn(&str) -> String) -> Vec<String> {
     let mut findings = Vec::new();
     for (finding, dispute) in attempt.open_findings.iter().take(FINDINGS_SHOWN) {
-        let place =
-            finding.place.as_deref().map(|place| format!(" in {}", escape::code_span(place))).unwrap_or_default();
+        let place = place_in_words(finding.place.as_deref());
         let dispute = dispute.map(|reason| format!(" The author disputes it: {}", inline(reason)));
         findings.push(format!(
             "- {}{place}: {}{}",
@@ -79,5 +78,28 @@ fn remarks(attempt: &AttemptSummary, inline: impl Fn(&str) -> String) -> Vec<Str
         findings.push(format!("- and {} more", attempt.open_findings.len() - FINDINGS_SHOWN));
     }
     let flags: Vec<String> = attempt.flags.iter().map(|flag| format!("**Note:** {}", inline(&flag.message))).collect();
-    [findings.join("\n"), flags.join("\n\n")].into_iter().filter(|list| !list.is_empty()).collect()
+    let lists = [findings.join("\n"), dismissals(attempt, &inline), flags.join("\n\n")];
+    lists.into_iter().filter(|list| !list.is_empty()).collect()
+}
+
+/// Lists the findings that the owner dismissed, each with the reason. It is empty if there are none.
+fn dismissals(attempt: &AttemptSummary, inline: impl Fn(&str) -> String) -> String {
+    let dismissed = attempt.attempt.dismissed_findings();
+    if dismissed.is_empty() {
+        return String::new();
+    }
+    let mut lines = vec![format!("The owner dismissed {}:\n", text::count(dismissed.len(), "finding"))];
+    for finding in dismissed.iter().take(FINDINGS_SHOWN) {
+        let place = place_in_words(finding.place.as_deref());
+        let reason = inline(&finding.reason);
+        lines.push(format!("- {}{place}: {} (dismissed: {reason})", finding.severity, inline(&finding.title)));
+    }
+    if dismissed.len() > FINDINGS_SHOWN {
+        lines.push(format!("- and {} more", dismissed.len() - FINDINGS_SHOWN));
+    }
+    lines.join("\n")
+}
+
+fn place_in_words(place: Option<&str>) -> String {
+    place.map(|place| format!(" in {}", escape::code_span(place))).unwrap_or_default()
 }

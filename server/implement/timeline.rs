@@ -205,6 +205,9 @@ impl Line {
                 counts.push(format!("{count} {severity}"));
             }
         }
+        if !review.dismissed.is_empty() {
+            counts.push(format!("{} dismissed", review.dismissed.len()));
+        }
         if review.read_by.is_empty() {
             self.summary = "nothing was read".to_owned();
         } else {
@@ -212,6 +215,7 @@ impl Line {
             self.summary = if counts.is_empty() { "clean".to_owned() } else { counts.join(", ") };
         }
         self.details = review.findings.iter().map(|finding| finding.title.clone()).collect();
+        self.details.extend(review.dismissed.iter().map(|finding| format!("Dismissed: {}", finding.title)));
         if review.blocking().next().is_some() {
             self.state = LineState::Failed;
         }

@@ -73,6 +73,8 @@ pub struct ReviewResult {
     pub skipped: Vec<String>,
     /// The findings that count, gravest first.
     pub findings: Vec<OpenFinding>,
+    #[serde(default)]
+    pub dismissed: Vec<DismissedFinding>,
     pub spend: Spend,
     pub started_ms: i64,
     pub ended_ms: Option<i64>,
@@ -89,6 +91,17 @@ pub struct OpenFinding {
     pub is_blocking: bool,
     /// The titles that the previous review gave to the same fault.
     pub earlier_titles: Vec<String>,
+}
+
+/// A finding that does not count, because the owner has dismissed it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DismissedFinding {
+    /// The review in which it was dismissed, and its id there. A later review that reports it again has the same two.
+    pub origin: (RunId, FindingId),
+    pub severity: Severity,
+    pub title: String,
+    pub place: Option<String>,
+    pub reason: String,
 }
 
 /// What one of Convene's own actions found or did. Stored as JSON, so a new field needs a default.
@@ -232,6 +245,17 @@ impl ReviewResult {
                 earlier_titles: finding.earlier_reports.iter().map(|report| report.title.clone()).collect(),
             });
         }
+        let mut dismissed = Vec::new();
+        for finding in &summary.findings {
+            let Some(ruling) = finding.dismissal else { continue };
+            dismissed.push(DismissedFinding {
+                origin: (ruling.review.clone(), ruling.finding.clone()),
+                severity: finding.severity(),
+                title: finding.lead().title.clone(),
+                place: finding.place().map(|place| place.label()),
+                reason: ruling.reason.clone().unwrap_or_default(),
+            });
+        }
         let reviewers = |is_wanted: fn(&ReviewerProgress) -> bool| -> Vec<String> {
             summary.reviewers.iter().filter(|it| is_wanted(it)).map(|it| it.reviewer.name().to_owned()).collect()
         };
@@ -249,6 +273,7 @@ impl ReviewResult {
             has_gap,
             skipped,
             findings,
+            dismissed,
             spend: summary.spend,
             started_ms: review.created_ms,
             ended_ms: review.ended_ms,

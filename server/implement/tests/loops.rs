@@ -139,6 +139,15 @@ fn a_dispute_gets_one_ruling_and_what_is_upheld_goes_to_the_owner() {
                 run = resume(server, &world, &run).await;
             }
             assert_eq!((outcome(&run), world.launches().len()), (Outcome::Ready, 4));
+
+            let summary = Summary::of(&run);
+            let last_review = summary.chosen().lines.iter().rfind(|line| line.review_id.is_some()).unwrap();
+            assert_eq!(last_review.summary, if is_upheld { "1 dismissed" } else { "clean" });
+            assert_eq!(last_review.details.contains(&format!("Dismissed: {BUG}")), is_upheld);
+            let description = run.attempt(0).pull_request_text(&world.env).description;
+            for words in ["The owner dismissed 1 finding:", "(dismissed: True.)"] {
+                assert_eq!(description.contains(words), is_upheld, "{description}");
+            }
         });
     }
 }

@@ -204,6 +204,7 @@ impl Simulation {
             limited: if is_limited { reviewers.to_vec() } else { Vec::new() },
             failure,
             findings,
+            dismissed: Vec::new(),
             spend: Spend { turns: 1, ..Spend::default() },
             started_ms: 0,
             ended_ms: Some(1),

@@ -154,7 +154,8 @@ impl Row {
                 _ => "warn",
             };
             if attempt.conclusive_review_before(i64::MAX).is_some_and(|latest| latest.number == step.number) {
-                self.details.clear();
+                // The open findings come first among the details, and here they get rows of their own.
+                self.details.drain(..review.findings.len().min(self.details.len()));
                 for (finding, dispute) in &summary.open_findings {
                     self.findings.push(FindingRow::new(finding, *dispute, self.link.as_deref()));
                 }
