@@ -19,7 +19,6 @@ mod hook;
 mod implement;
 mod install;
 mod jobs;
-mod layout;
 mod manifest;
 #[cfg(test)]
 mod manual;

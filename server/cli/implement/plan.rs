@@ -1,7 +1,7 @@
 //! Says what an implementation will do before it starts: who works, from where, and the most that it can spend.
 
 use crate::{
-    cli::{Output, layout::Layout},
+    cli::{Output, terminal::Layout},
     implement::{
         Preview,
         model::{ImplementConfig, Implementation, OnLimit},

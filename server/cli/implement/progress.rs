@@ -5,8 +5,8 @@ use crate::{
     cli::{
         Output,
         follow::{Followed, Follower, Observer},
-        layout::Layout,
         progress::Ticker,
+        terminal::Layout,
     },
     http::api::implementations::ImplementView,
     implement::{

@@ -3,7 +3,7 @@
 //! All text goes through [`Layout`], which spells out control characters, so only this file's colours reach a terminal.
 
 use crate::{
-    cli::{Output, layout::Layout},
+    cli::{Output, terminal::Layout},
     http::{api::implementations::ImplementView, with_reset_time},
     implement::{
         json, judge,

@@ -5,8 +5,8 @@
 use super::printer::Notes;
 use crate::{
     cli::{
-        layout::{Layout, code_line},
         output,
+        terminal::{BOLD, DIM, Layout, code_line},
     },
     host::git,
     model::text,
@@ -27,8 +27,6 @@ use std::{
 };
 
 const INDENT: &str = "  ";
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dim();
 const RED: Style = Style::new().red().bold();
 const YELLOW: Style = Style::new().yellow().bold();
 const GREEN: Style = Style::new().green();

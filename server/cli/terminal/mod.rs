@@ -1,13 +1,15 @@
-//! Draws on a terminal: styled lines, Markdown, and a region of live progress.
+//! Draws on a terminal: styled lines, Markdown, reports, and a region of live progress.
 
 mod activity;
 mod line;
 pub mod markdown;
+mod prose;
 pub mod region;
 mod table;
 
 pub use activity::{Activity, spinner_line};
 pub use line::Line;
+pub use prose::{Layout, code_line};
 
 use console::{Style, Term};
 use std::io::{self, Write};

@@ -1,10 +1,14 @@
 //! Colours a report and wraps its prose, if it goes to a terminal.
+//!
+//! Unlike [`super::Line::wrap`], this never cuts a word, since a report's paths, links and commands are there to be copied.
 
+use super::Screen;
 use crate::model::text;
-use console::{Style, Term};
+use console::Style;
+use unicode_width::UnicodeWidthStr;
 
-/// Longer lines are hard to read, however wide the terminal is.
-const WIDEST: usize = 110;
+/// On a narrower terminal, the indentation would leave no room for words.
+const NARROWEST: usize = 40;
 
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -17,21 +21,15 @@ impl Layout {
     pub const PLAIN: Self = Self { has_colours: false, width: usize::MAX };
 
     pub fn of_stdout() -> Self {
-        Self::of(&Term::stdout(), console::colors_enabled())
+        Screen::of_stdout().map_or(Self::PLAIN, Self::of)
     }
 
     pub fn of_stderr() -> Self {
-        Self::of(&Term::stderr(), console::colors_enabled_stderr())
+        Screen::of_stderr().map_or(Self::PLAIN, Self::of)
     }
 
-    fn of(stream: &Term, can_colour: bool) -> Self {
-        if !stream.is_term() {
-            return Self::PLAIN;
-        }
-        Self {
-            has_colours: can_colour && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
-            width: usize::from(stream.size().1).clamp(40, WIDEST),
-        }
+    fn of(screen: Screen) -> Self {
+        Self { has_colours: screen.has_colours, width: screen.for_text().width.max(NARROWEST) }
     }
 
     pub fn paint(self, style: Style, text: &str) -> String {
@@ -51,7 +49,7 @@ impl Layout {
             let margin = format!("{indent}{}", &source[..source.len() - content.len()]);
             let mut line = margin.clone();
             for word in words(content) {
-                if line.len() > margin.len() && line.chars().count() + word.trim_end().chars().count() > self.width {
+                if line.len() > margin.len() && line.width() + word.trim_end().width() > self.width {
                     lines.push(line.trim_end().to_owned());
                     line = format!("{margin}{hang}");
                 }
@@ -91,6 +89,7 @@ mod tests {
             ("one two three four five", &["one two three", "  four five"][..]),
             ("  one two three four", &["  one two three", "    four"]),
             ("Run `convene implement show` now", &["Run", "  `convene implement show`", "  now"]),
+            ("注文が消える 理由は何か", &["注文が消える", "  理由は何か"]),
             ("a\x1b[2J\n\nb", &["a\\u{1b}[2J", "", "b"]),
         ] {
             assert_eq!(layout.wrap_hanging(prose, "", "  "), expected);
