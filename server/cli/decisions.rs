@@ -10,6 +10,7 @@ use crate::{
         id::{self, ProjectId},
         text,
     },
+    roster::edit,
     runtime::project,
 };
 use clap::{Args, Subcommand};
@@ -235,10 +236,11 @@ fn update_statuses(folder: &Path, known: &[DecisionSummary]) -> Result<Vec<PathB
         if !file.is_file() {
             continue;
         }
-        let stored = files::read_text(&file, FILE_LIMIT)?;
+        let bytes = files::read(&file, FILE_LIMIT)?;
+        let stored = files::decode(&file, &bytes)?;
         let current = decision.with_current_status(&stored);
         if current != stored {
-            files::write_private(&file, &current)?;
+            files::replace(&file, &edit::encode_like(&bytes, &current))?;
             updated.push(file);
         }
     }
@@ -265,4 +267,48 @@ fn readable(decision: &DecisionSummary) -> String {
     }
     let body: String = decision.text.lines().map(|line| format!("  {line}\n")).collect();
     format!("{}  ({})\n{body}", decision.topic, facts.join(" · "))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use std::{
+        fs,
+        os::unix::fs::{PermissionsExt, symlink},
+    };
+
+    #[test]
+    fn an_export_changes_a_records_status_and_nothing_else() {
+        let decision = DecisionSummary {
+            id: "decision-1a2b3c4d".into(),
+            topic: "Events".into(),
+            text: "Use an outbox.".into(),
+            status: DecisionStatus::Withdrawn,
+            all_projects: false,
+            ratified: true,
+            author: "human".into(),
+            sessions: Vec::new(),
+            vote: None,
+            created_ms: 0,
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let real = folder.path().join("events.md");
+        symlink(&real, folder.path().join(decision.file_name())).unwrap();
+        let without_status = "# Events\n\n## Decision\n\nStatus: 202 is the reply.\n";
+        for (before, after) in [
+            ("\u{feff}# Events\r\nStatus: in force\r\nMine.", "\u{feff}# Events\r\nStatus: withdrawn\r\nMine."),
+            ("Status: in force\n", "Status: withdrawn\n"),
+            ("Status: in force, says the team\n", "Status: withdrawn, says the team\n"),
+            ("Status: on trial\n", "Status: withdrawn (on trial)\n"),
+            (without_status, without_status),
+        ] {
+            fs::write(&real, before).unwrap();
+            fs::set_permissions(&real, fs::Permissions::from_mode(0o644)).unwrap();
+            for _ in 0..2 {
+                update_statuses(folder.path(), std::slice::from_ref(&decision)).unwrap();
+                assert_eq!(fs::read_to_string(&real).unwrap(), after);
+            }
+            assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o644);
+        }
+    }
 }

@@ -48,6 +48,18 @@ pub enum DecisionStatus {
     NeverInForce,
 }
 
+impl DecisionStatus {
+    /// What a record's status line is to say in place of `words`. Whatever the user has written there is kept.
+    fn replacing(self, words: &str) -> String {
+        for earlier in [Self::InForce, Self::Overridden, Self::Replaced, Self::Withdrawn, Self::NeverInForce] {
+            if let Some(remark) = words.strip_prefix(earlier.to_string().as_str()) {
+                return format!("{self}{remark}");
+            }
+        }
+        if self == Self::InForce { words.to_owned() } else { format!("{self} ({words})") }
+    }
+}
+
 /// Every revision that applies to the project, newest first.
 pub fn summaries(db: &Db, project: &ProjectId) -> Result<Vec<DecisionSummary>> {
     let known = db.decisions(project)?;
@@ -169,9 +181,15 @@ impl DecisionSummary {
 
     /// Brings the status in a record that was exported earlier up to date. The rest stays as the user has edited it.
     pub fn with_current_status(&self, record: &str) -> String {
-        match record.lines().find(|line| line.starts_with(STATUS_LINE)) {
-            Some(line) => record.replacen(&format!("\n{line}"), &format!("\n{STATUS_LINE}{}", self.status), 1),
-            None => record.to_owned(),
+        let mut start = 0;
+        // Below the first section's heading, a line that begins in the same way belongs to the decision's own text.
+        for line in record.split_inclusive('\n').take_while(|line| !line.starts_with("## ")) {
+            if let Some(words) = line.trim_end().strip_prefix(STATUS_LINE) {
+                let (before, rest) = record.split_at(start + STATUS_LINE.len());
+                return format!("{before}{}{}", self.status.replacing(words), &rest[words.len()..]);
+            }
+            start += line.len();
         }
+        record.to_owned()
     }
 }

@@ -85,6 +85,20 @@ pub fn write_new(path: &Path, contents: &str) -> Result<()> {
     written.map(drop).map_err(|cause| Error::io("write", &path, &cause))
 }
 
+/// Replaces a file of the user's in one step, keeping its permissions and any link that leads to it.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let real = path.canonicalize()?;
+        let mut new = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, real.parent().unwrap_or(&real))?;
+        new.write_all(bytes)?;
+        new.as_file().set_permissions(real.metadata()?.permissions())?;
+        new.as_file().sync_all()?;
+        new.persist(real)?;
+        Ok(())
+    };
+    write().map_err(|cause| Error::io("write", path, &cause))
+}
+
 /// Writes the contents to a temporary file beside `path`, and syncs it.
 fn stage(path: &Path, contents: &str) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().unwrap_or(Path::new("."));

@@ -111,7 +111,7 @@ pub fn change(context: &CommandContext, name: &str, changes: &[Change], instruct
     let claim = before.as_ref().map(|agent| agent.claim(agent.definition.tier()));
     let trusted = claim.filter(|claim| claim.is_granted(&context.home)).map(|claim| claim.powers(&context.env));
     let typed = Definition::parse(file, &edit::apply(file, "---\n---\n", changes)?)?;
-    replace(file, &edit::encode_like(&original, &source)).map_err(|cause| Error::io("write", file, &cause))?;
+    files::replace(file, &edit::encode_like(&original, &source))?;
     trust_and_report(context, &catalog, name, &typed, trusted.unwrap_or_default())
 }
 
@@ -231,15 +231,4 @@ fn trust_and_report(
         Err(error) => vec![[error.message].into_iter().chain(error.hints).collect::<Vec<_>>().join(" ")],
     };
     Ok(Written { agent: name.to_owned(), agent_def, trusted, warnings })
-}
-
-/// Replaces a file in one step, keeping its permissions and any link that leads to it.
-fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
-    let real = file.canonicalize()?;
-    let mut new = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
-    new.write_all(bytes)?;
-    new.as_file().set_permissions(real.metadata()?.permissions())?;
-    new.as_file().sync_all()?;
-    new.persist(real)?;
-    Ok(())
 }
