@@ -80,7 +80,9 @@ impl Endpoint {
     /// Reads an endpoint as a person types it into a form, where the scheme and the usual `/v1` may be left out.
     pub fn as_typed(url: &str, key_variable: &str, env: &Env) -> Result<Self> {
         let url = url.trim();
-        let is_local = ["localhost", "127.0.0.1", "[::1]"].iter().any(|name| url.starts_with(name));
+        // A longer name that begins in the same way is another machine, which must not be sent a key unencrypted.
+        let after_name = ["localhost", "127.0.0.1", "[::1]"].into_iter().find_map(|name| url.strip_prefix(name));
+        let is_local = after_name.is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']));
         let mut endpoint = Self::new(&format!("{}{url}", if is_local { "http://" } else { "" }), key_variable)?;
         if endpoint.base_url.path() == "/" {
             endpoint.base_url.set_path("/v1");
@@ -188,6 +190,14 @@ fn parse(source: &str) -> Result<Providers, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_this_machine_is_taken_to_speak_plain_http() {
+        let read = |typed: &str| Endpoint::as_typed(typed, "", &Env::default()).ok().map(|endpoint| endpoint.url(""));
+        assert_eq!(read("localhost:11434").as_deref(), Some("http://localhost:11434/v1"));
+        assert_eq!(read("127.0.0.1/api").as_deref(), Some("http://127.0.0.1/api"));
+        assert_eq!(read("localhost.example/v1"), None);
+    }
 
     fn check(keys: &str, expected: Result<(&str, Option<&str>), &str>) {
         let root = tempfile::tempdir().unwrap();
