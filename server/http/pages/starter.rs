@@ -196,7 +196,9 @@ impl Candidates<'_> {
     }
 
     fn remark(&self, choice: &Choice) -> String {
-        let is_metered = |vendor: &Vendor| vendor.agent == choice.name && vendor.billing.source == BillingSource::Api;
+        let is_metered = |vendor: &Vendor| {
+            vendor.agent == choice.name && matches!(vendor.billing.source, BillingSource::Api | BillingSource::Credit)
+        };
         let mut remarks = Vec::new();
         if choice.text_only {
             remarks.push("cannot see files");
