@@ -177,7 +177,8 @@ test("a room is exported, archived, restored and deleted, and its fork keeps wha
 
   const inRail = page.locator("#rail-rooms section [data-id]");
   await press(page, "Archive");
-  await page.getByText("archived · 2 turns").waitFor();
+  await follow(page, "Show all");
+  await page.locator(".summaries").getByText("Archived").waitFor();
   assert.equal(await inRail.count(), 1);
   await page.goto(link);
   await press(page, "Restore");
