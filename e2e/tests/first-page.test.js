@@ -124,3 +124,9 @@ test("the page loads without running git, and says that no CLI was found althoug
   await html("/checkout");
   assert.match(w.read("../git-calls"), /status/);
 });
+
+test("a bundled role is marked as metered when its CLI is", async (t) => {
+  const w = await world(t, { clis: ["claude"] });
+  const page = await (await fetch(await w.link())).text();
+  assert.match(page, />planner<\/span> <span class="muted">claude · metered</);
+});

@@ -30,6 +30,7 @@ test("init shows its proposal, and writes and trusts it unless it is told not to
   assertFields(await w.ok("init", "--force", "--check", "a", "--check", "b"), { setup: ["npm ci"], check: ["a", "b"] });
   assertFields(await w.run(["init", "--force", "--check", " "]), { code: 1, json: { error: /empty value/ } });
   assertFields(await w.ok("trust", "--dry-run"), { check: ["a", "b"] });
+  assert.match(await onTerminal(w, "init", "--force", "--yes"), /Next: convene implement "…"\n/);
 });
 
 test("settings that came with a repository count once they have been shown and trusted", async (t) => {

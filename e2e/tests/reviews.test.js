@@ -66,6 +66,9 @@ test("one review gives the same findings in every format, and is paid for once",
   assert.match(readable.stdout, /^orders.js:3: high: The loop .*\n {2}ash and birch agree\n {2}3 │ {3}for \(let i/m);
   assert.match(readable.stdout, /rejected by ash: Prices may overflow .*doubles/);
   assert.match(readable.stdout, /Skipped \(lock file\): ..\/package-lock.json.*no tools/s);
+  const [, shortId] = readable.stdout.match(/convene implement --from-review (\w+)\n/);
+  const fix = await w.run(["implement", "--from-review", shortId, "--findings", "f9", "--dry-run"]);
+  assertFields(fix, { code: 1, json: { error: /f9/ } });
   assert.match(readable.stdout, /cost nothing. --fresh asks again.\nChanges needed: 1 high, 1 medium\n$/);
   assertFields(await w.review("--format", "markdown"), { code: 3, stdout: /\n## f1 · high · The loop/ });
   assertFields(await w.review("--fail-on", "never"), { code: 0, json: { verdict: "pass", is_repeat: true } });

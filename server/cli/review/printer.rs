@@ -39,6 +39,9 @@ pub struct Notes {
     /// Whether the review's heading has been printed on stderr.
     #[serde(skip)]
     pub is_announced: bool,
+    /// Whether this command goes on to fix the findings.
+    #[serde(skip)]
+    pub is_fixed_next: bool,
     /// Whether an earlier review is shown in place of a new one.
     pub is_repeat: bool,
     /// Whether the code is no longer what the review saw, if that was looked at.

@@ -211,6 +211,9 @@ impl<'a> TextReport<'a> {
         lines.push(self.url.to_owned());
         if summary.verdict == Some(Verdict::ChangesNeeded) {
             let id = summary.review.short_id();
+            if !self.notes.is_fixed_next {
+                lines.push(format!("To fix the findings on a new branch: convene implement --from-review {id}"));
+            }
             lines.push(format!("If a finding is wrong: convene review dismiss {id} FINDING --reason TEXT"));
         }
         lines.iter().map(|line| self.paint(DIM, line)).collect()

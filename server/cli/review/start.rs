@@ -67,6 +67,7 @@ impl NewReview {
         };
         let notes = Notes {
             is_announced: view.run.state == RunState::Running,
+            is_fixed_next: fix.is_some(),
             is_repeat: !took_effect && view.run.state.has_ended() && !view.run.steps.is_empty(),
             has_changed_since: None,
         };

@@ -89,7 +89,7 @@ impl Connection<'_> {
         let call = HasChangedSinceReview { id: view.run.id.to_string(), aside, env: host::own_env() };
         // A review can still be read when its folder, or the server, has gone.
         let has_changed_since = self.client.call(&call).await.ok();
-        self.printer.report(view, Notes { is_announced, is_repeat: false, has_changed_since })
+        self.printer.report(view, Notes { is_announced, is_fixed_next: false, is_repeat: false, has_changed_since })
     }
 
     async fn cancel(&self, which: Which) -> Result<()> {

@@ -81,10 +81,10 @@ impl Init {
             if !is_written {
                 return "Nothing was written.".to_owned();
             }
-            let check = if proposal.check.is_empty() { "" } else { " --check" };
+            let check = if proposal.check.is_empty() { " --no-check" } else { "" };
             format!(
                 "Wrote and trusted {}. Commit it to share it.\n\
-                 Next: convene dispatch --agent implementer --worktree{check} --prompt \"…\"",
+                 Next: convene implement \"…\"{check}",
                 file.path_from_top().display()
             )
         });

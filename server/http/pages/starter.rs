@@ -15,7 +15,11 @@ use crate::{
         DEFAULT_ROUNDS,
         model::{JUDGE_TURNS, turns_per_write},
     },
-    model::{Env, Result, text, turn::BillingSource, turn_options::TextSeat},
+    model::{
+        Env, Result, text,
+        turn::{BillingSource, Source},
+        turn_options::TextSeat,
+    },
     reviews::model::MOST_VERIFIERS,
     rooms::{self, Vendor},
     roster::project_config::{ProjectConfig, ReviewDefaults},
@@ -196,8 +200,10 @@ impl Candidates<'_> {
     }
 
     fn remark(&self, choice: &Choice) -> String {
+        // A bundled role runs on its CLI's own account, so it is billed as that CLI is.
+        let account = if matches!(choice.source, Source::Bundled) { &choice.backend } else { &choice.name };
         let is_metered = |vendor: &Vendor| {
-            vendor.agent == choice.name && matches!(vendor.billing.source, BillingSource::Api | BillingSource::Credit)
+            vendor.agent == *account && matches!(vendor.billing.source, BillingSource::Api | BillingSource::Credit)
         };
         let mut remarks = Vec::new();
         if choice.text_only {
