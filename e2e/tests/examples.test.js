@@ -12,7 +12,9 @@ import { assertFields, E2E, world } from "../support/world.js";
 test("the README's commands ask two vendors, follow up, review a change and bring in tested work", async (t) => {
   const w = await world(t);
   nameTheUser(w);
-  commit(w, { "orders.js": "// Orders.\n", ".agents/convene.toml": 'check = "test -f retry.js"\n' });
+  // This project has no package manager for `init` to find, so the check is named here.
+  await w.ok("init", "--check", "test -f retry.js");
+  commit(w, { "orders.js": "// Orders.\n", ".agents/convene.toml": w.read(".agents/convene.toml") });
   w.write("orders.js", "// Orders, with uncommitted work.\n");
   w.mock.script = (request) => {
     if (isReview(request)) return JSON.stringify({ findings: [], files_read: ["orders.js", "retry.js"] });
