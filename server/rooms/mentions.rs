@@ -206,5 +206,5 @@ mod tests {
         check("@gemini hi", &["gemini"]);
     }
 
-    crate::model::mangle::survives!(["@claude, `@codex` a@b.c\n```\n@all\n```\n> @cedar."], |text| asked_by(text));
+    crate::model::mangle::survives!(["@claude, `@codex` a@b.c\n```\n@all\n```\n> @cedar."], asked_by);
 }

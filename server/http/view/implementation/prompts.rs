@@ -3,7 +3,7 @@
 use super::{ImplementationSnapshot, name_of};
 use crate::{
     backends::limits,
-    http::view::{inline, time_of_day},
+    http::view::{inline, page_hints, time_of_day},
     implement::{
         Resumption,
         model::{Implementation, OnLimit, Stage},
@@ -174,7 +174,7 @@ impl Prompt {
                 | Ending::AuthorSaysUnfinished,
             ) if run.state == RunState::Finished => self.hint("Read the work, or tell the author below what to do."),
             Status::Ended(Ending::StepFailed { error, .. }) if error.kind != ErrorKind::BudgetExceeded => {
-                self.hints.extend(error.hints.iter().map(|hint| inline(hint)));
+                self.hints.extend(page_hints(&error.hints).into_iter().map(inline));
                 self.offer(run, "again", "Resume", None);
             }
             _ => self.offer(run, "again", "Resume", None),
