@@ -13,7 +13,7 @@ test("the README's commands ask two vendors, follow up, review a change and brin
   const w = await world(t);
   nameTheUser(w);
   // This project has no package manager for `init` to find, so the check is named here.
-  await w.ok("init", "--check", "test -f retry.js");
+  await w.ok("init", "--check", "test -f orders.js");
   commit(w, { "orders.js": "// Orders.\n", ".agents/convene.toml": w.read(".agents/convene.toml") });
   w.write("orders.js", "// Orders, with uncommitted work.\n");
   w.mock.script = (request) => {
