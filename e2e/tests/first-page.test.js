@@ -12,7 +12,7 @@ import { assertFields, which, world } from "../support/world.js";
 const PANE = { viewport: { width: 400, height: 800 } };
 
 test("in a narrow pane and by keyboard, a newcomer asks two vendors, follows up, reviews and gets a tested branch", async (t) => {
-  const w = await buildWorld(t, "check = 'test -f outbox.sql'");
+  const w = await buildWorld(t);
   git(w, "switch", "-q", "-c", "outbox");
   commit(w, { "src/orders.js": "export const orders = [];\n" });
   w.write("README.md", "Shop, with an outbox\n");
@@ -43,7 +43,7 @@ test("in a narrow pane and by keyboard, a newcomer asks two vendors, follows up,
   await page.locator("#latest[data-state=finished]").waitFor();
 
   await goHome();
-  w.author = turnThatRuns("touch outbox.sql");
+  w.author = turnThatRuns("echo 'CREATE TABLE outbox ();' > outbox.sql");
   await keyboard.type("Add an outbox table");
   await keyboard.press("Shift+Tab");
   for (const _ of ["Review", "Implement"]) await keyboard.press("ArrowRight");
