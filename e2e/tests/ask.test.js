@@ -26,7 +26,10 @@ test("ask goes to the installed vendors, and -c follows up with them", async (t)
   w.mock.script = ({ from }) => `Answer of ${from}.`;
   const notes = w.write("notes.md", "The relay acks first.");
   const first = await w.run(["ask", "Why do we lose events?", "--file", notes], { input: "ERROR queue is full" });
-  assertFields(first, { code: 0, stderr: /^Asking claude and codex \(metered\), read-only\.\n.*\/rooms\/\w{16} /s });
+  assertFields(first, {
+    code: 0,
+    stderr: /^Asking claude and codex \(metered\), read-only\.\n.*up to 4 turns.*\/rooms\/\w{16} /s,
+  });
   const printed = first.stdout.trim().split("\n\n").sort();
   assert.deepEqual(printed, ["── claude\nAnswer of claude.", "── codex\nAnswer of codex."]);
   assert.doesNotMatch(first.stderr, /\/s\//, "a log is given no secret");
@@ -114,7 +117,10 @@ test("dispatch, chat say and council show on a terminal what their agents are do
   for (const [command, shown] of [
     ["dispatch --agent a --prompt Why", /Three words here\.\s+. a .*3 words so far/],
     ["chat say plan '@a Why?'", /Three words here\.\s+. a .*3 words so far/],
-    ["council --members a,b --chairman a --question Why", /. a .*3 words so far\s+. b .*3 words so far/],
+    [
+      "council --members a,b --chairman a --question Why",
+      /Members: a \(on .+\), b .*Chair: a [\s\S]*. a .*3 words so far\s+. b .*3 words so far/,
+    ],
   ]) {
     const terminal = inTmux(t, w, `trap : INT; convene ${command}; echo exit $?`);
     await terminal.shows(shown);

@@ -18,6 +18,7 @@ test("a council's options go to a vote, whose approved result is exported and la
 
   const shown = await onTerminal(w, "vote", "--from-council", council, "--text-only-consent", "ash,birch");
   assert.match(shown, /Options +outbox: Write each.*Voters +ash .*2 of 2 must agree, in up to 2 rounds and 4 turns/s);
+  assert.match(shown, /^`outbox` reached the quorum.*once you approve it/m);
   assertFields(packetOf(w.mock.requests.at(-1)), {
     question: "Queue or outbox?",
     background: /Only the outbox closes the gap/,

@@ -110,6 +110,10 @@ impl Ask {
         let then =
             if merges_afterwards && queued.answers.len() > 1 { " One more turn merges the answers." } else { "" };
         output.note(&format!("Asking {}{task}, read-only.{then}", queued.agents()));
+        let RoomRecord { participants, reply_cap, .. } = &conversation.room;
+        if participants.len() > 1 && *reply_cap > 0 {
+            output.note(&format!("If they mention each other, that adds up to {}.", text::count(*reply_cap, "turn")));
+        }
         conversation.follow(&queued, signals, merges_afterwards).await
     }
 

@@ -36,12 +36,23 @@ pub async fn wait_for_end(follower: Follower<'_>, view: CouncilView, is_ours: bo
     if !observer.is_over(council) {
         let turns = CouncilProgress::of(council).outlook().len() + council.deliberating().count();
         Output::alert(&if is_ours {
-            format!("{}: up to {}. Watch it at {}", council.id, text::count(turns, "turn"), view.url)
+            let turns = text::count(turns, "turn");
+            format!("{}\n{}: up to {turns}. Watch it at {}", lineup(council), council.id, view.url)
         } else {
             format!("{} is already running. Waiting for it.", council.id)
         });
     }
     observer.follow(follower, view, is_ours).await
+}
+
+/// Names the members and the chair, each with the vendor that it runs on if its name does not say so.
+fn lineup(council: &Council) -> String {
+    let label = |name: &String| match council.agent(name) {
+        Some(agent) if agent.backend != *name => format!("{name} (on {})", agent.backend),
+        _ => name.clone(),
+    };
+    let members: Vec<String> = council.config.members.iter().map(label).collect();
+    format!("Members: {}. Chair: {}.", members.join(", "), label(&council.config.chairman))
 }
 
 /// Waits for the answers to the follow-up with this index.

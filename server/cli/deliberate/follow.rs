@@ -56,13 +56,14 @@ impl Observer<VoteWorkflow> for VoteObserver {
 /// Prints the outcome, and returns the exit code. `subcommand` (`run` or `resume`) goes into the JSON's `mode`.
 pub fn show_outcome(view: &VoteView, command: &str, subcommand: &str, output: &Output) -> Result<ExitCode> {
     let vote = &view.run;
-    output.show(&vote.outcome(subcommand, &view.url), || summary(vote));
+    output.show(&vote.outcome(subcommand, &view.url), || summary(vote, command));
     show_next_steps(vote, command, output);
     Ok(u8::from(!vote.is_success()).into())
 }
 
-/// The vote's state, each round's tally and the absent voters, as text for a terminal.
-pub fn summary(vote: &Vote) -> String {
+/// The vote's state, each round's tally and the absent voters, as text for a terminal. `command` is `vote`, or
+/// `deliberate`, which also names the state as the ledger does.
+pub fn summary(vote: &Vote, command: &str) -> String {
     let machine = &vote.data.ledger.machine;
     let rounds = machine.tallies.iter().map(|tally| {
         let result_in_words = machine.count(tally);
@@ -71,7 +72,12 @@ pub fn summary(vote: &Vote) -> String {
     let absent = vote
         .absent()
         .map(|(it, error)| format!("  {} was absent in round {}. {error}\n", it.binding.seat_id, it.round));
-    format!("{}: {}\n{}", machine.state, vote.headline_for("the owner"), rounds.chain(absent).collect::<String>())
+    let headline = if command == "vote" {
+        vote.headline_for("you")
+    } else {
+        format!("{}: {}", machine.state, vote.headline_for("the owner"))
+    };
+    format!("{headline}\n{}", rounds.chain(absent).collect::<String>())
 }
 
 /// Prints on stderr what the vote has spent, and what the owner would run next. `command` is `vote` or `deliberate`.

@@ -138,7 +138,7 @@ impl Connection<'_> {
         for (key, value) in extra_fields.as_object().into_iter().flatten() {
             status[key] = value.clone();
         }
-        self.output.show(&status, || format!("{}\n{}", vote.title, follow::summary(vote)));
+        self.output.show(&status, || format!("{}\n{}", vote.title, follow::summary(vote, self.command)));
         follow::show_next_steps(vote, self.command, self.output);
         Ok(())
     }
@@ -152,8 +152,9 @@ impl Connection<'_> {
             let (who, words) = vote.data.ledger.words(&entry.event);
             vec![entry.seq.to_string(), entry.sha256[..8].to_owned(), who.to_owned(), words]
         });
-        self.output
-            .show(&replay, || format!("{}\n{}", output::table(&rows.collect::<Vec<_>>()), follow::summary(vote)));
+        self.output.show(&replay, || {
+            format!("{}\n{}", output::table(&rows.collect::<Vec<_>>()), follow::summary(vote, self.command))
+        });
         Ok(())
     }
 
