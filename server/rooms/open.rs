@@ -210,6 +210,21 @@ fn check_name(name: &str) -> Result<String> {
 }
 
 fn slug(title: Option<&str>) -> String {
-    let slug = title.and_then(|title| text::slug(title, 40));
-    slug.as_deref().unwrap_or("room").trim_end_matches('-').to_owned()
+    const LIMIT: usize = 40;
+    let Some(mut slug) = title.and_then(|title| text::slug(title, LIMIT + 1)) else { return "room".to_owned() };
+    if slug.len() > LIMIT {
+        slug.truncate(slug.rfind('-').unwrap_or(LIMIT));
+    }
+    slug
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_ends_with_a_whole_word() {
+        assert_eq!(slug(Some("Why do we lose an order event once a week?")), "why-do-we-lose-an-order-event-once-a");
+        assert_eq!(slug(Some(&"a".repeat(50))), "a".repeat(40));
+    }
 }

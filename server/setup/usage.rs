@@ -292,7 +292,10 @@ impl Observation {
 
     /// What is left of the limit, from 0 to 1, if that is known and the limit has not begun afresh.
     pub fn share_left(&self) -> Option<f64> {
-        match self.remaining.as_ref().filter(|_| !self.has_reset())? {
+        if self.has_reset() {
+            return None;
+        }
+        match self.remaining.as_ref()? {
             Remaining { value, unit: Unit::Percent } => Some(value.as_f64()? / 100.0),
             Remaining { value, unit: Unit::Fraction } => value.as_f64(),
             _ => None,

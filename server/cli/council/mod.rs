@@ -38,7 +38,7 @@ struct NewCouncil {
     /// Two to ten agents [default: one for each installed CLI, and at least three]
     #[arg(long, visible_alias = "with", value_name = "A,B", value_delimiter = ',')]
     members: Option<Vec<String>>,
-    /// Who writes the synthesis [default: architect]
+    /// Who writes the synthesis [default: architect, or a member if its vendor is at a limit]
     #[arg(long, alias = "chair", value_name = "AGENT")]
     chairman: Option<String>,
     /// Who is asked, once, if the chair fails

@@ -114,7 +114,9 @@ impl Connection<'_> {
         let follower = Follower::new(&self.client, self.home)?;
         let view = self.client.call(&CommandImplementation { id: before.id.to_string(), command, env }).await?.view;
         let is_message = view.run.data.messages.len() > before.data.messages.len();
-        if let Some(message) = view.run.data.messages.last().filter(|_| is_message && before.state == RunState::Running)
+        if is_message
+            && before.state == RunState::Running
+            && let Some(message) = view.run.data.messages.last()
         {
             for index in &message.to {
                 let when = if message.heard_live.contains(index) { "has it now" } else { "gets it in its next turn" };

@@ -14,6 +14,7 @@ const REWORDED: &[(&str, &str)] = &[
     ("in its file, or pass --model", "Give it a model on the Agents page."),
     ("Read it, then run `convene trust", "Read it in Project settings, and trust it there."),
     ("`convene init` proposes", "Name one in Project settings."),
+    ("`--with-changes` starts from them", "Your uncommitted changes and untracked files are left out."),
     ("--no-check goes on", "Or choose to go without a check."),
     ("`convene chat show ROOM`", "The room's drawer lists its agents, and adds others."),
     ("`convene chat list` shows", "Search finds the rooms of every project."),

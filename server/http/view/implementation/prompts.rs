@@ -78,7 +78,7 @@ impl StatusArea {
             url: snapshot.context.url.clone(),
             state: snapshot.run.state.to_string(),
             prompts,
-            warnings: warnings.iter().map(|warning| inline(warning)).collect(),
+            warnings: page_hints(&warnings).into_iter().map(inline).collect(),
             held_push,
             chosen_number: summary.chosen + 1,
         }
