@@ -269,13 +269,11 @@ fn readable(decision: &DecisionSummary) -> String {
     format!("{}  ({})\n{body}", decision.topic, facts.join(" · "))
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
     use super::*;
-    use std::{
-        fs,
-        os::unix::fs::{PermissionsExt, symlink},
-    };
+    use crate::host::platform;
+    use std::fs;
 
     #[test]
     fn an_export_changes_a_records_status_and_nothing_else() {
@@ -293,7 +291,7 @@ mod tests {
         };
         let folder = tempfile::tempdir().unwrap();
         let real = folder.path().join("events.md");
-        symlink(&real, folder.path().join(decision.file_name())).unwrap();
+        platform::make_link(&real, &folder.path().join(decision.file_name())).unwrap();
         let without_status = "# Events\n\n## Decision\n\nStatus: 202 is the reply.\n";
         for (before, after) in [
             ("\u{feff}# Events\r\nStatus: in force\r\nMine.", "\u{feff}# Events\r\nStatus: withdrawn\r\nMine."),
@@ -303,12 +301,12 @@ mod tests {
             (without_status, without_status),
         ] {
             fs::write(&real, before).unwrap();
-            fs::set_permissions(&real, fs::Permissions::from_mode(0o644)).unwrap();
+            let permissions = real.metadata().unwrap().permissions();
             for _ in 0..2 {
                 update_statuses(folder.path(), std::slice::from_ref(&decision)).unwrap();
                 assert_eq!(fs::read_to_string(&real).unwrap(), after);
             }
-            assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o644);
+            assert_eq!(real.metadata().unwrap().permissions(), permissions);
         }
     }
 }
